@@ -1,0 +1,42 @@
+"""The errors that users are meant to read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """Something the user supplied cannot be used; the message names the cause."""
+
+
+class Cancelled(Exception):
+    """Raised by a progress callback to abandon the work that called it."""
+
+
+def explain(error: BaseException) -> str:
+    """One line that names the cause of an error."""
+    from pydantic import ValidationError
+
+    if isinstance(error, ValidationError):
+        return "; ".join(
+            f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
+            for problem in error.errors()[:3]
+        ).replace("Value error, ", "")
+    if isinstance(error, MemoryError):
+        return "there is not enough memory"
+    if isinstance(error, KeyError):
+        return f"{error} is missing"
+    return str(error) or type(error).__name__
+
+
+@contextmanager
+def reading(path: Path | str, what: str) -> Iterator[None]:
+    """Name the file in whatever goes wrong while it is read; decoders raise all sorts."""
+    try:
+        yield
+    except Cancelled:
+        raise
+    except Exception as error:
+        if isinstance(error, InputError) and str(path) in str(error):
+            raise
+        raise InputError(f"Cannot read the {what} {path}: {explain(error)}") from error

@@ -1,0 +1,30 @@
+"""Writing files so that a crash or a full disk leaves the previous version whole."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` once it is completely written.
+
+    `durable` also survives a power cut, at the price of waiting for the disk.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        yield scratch
+        if durable:
+            with scratch.open("rb+") as file:
+                os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str, durable: bool = False) -> None:
+    with replacing(path, durable) as scratch:
+        scratch.write_text(text, encoding="utf-8")

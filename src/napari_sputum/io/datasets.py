@@ -1,0 +1,116 @@
+"""Reading a data set folder: `dataset.json`, `images/`, `masks/`, and a label or point table."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import AfterValidator, BaseModel
+
+from napari_sputum.errors import InputError, reading
+from napari_sputum.io.images import PROJECT_FOLDER, open_picture, read_labels
+from napari_sputum.io.tables import numbers, read_table
+from napari_sputum.picture import Picture, check_pixel_size
+from napari_sputum.truth import MARK_COLUMNS, UNKNOWN, LabelledImage, PixelTruth
+
+OTHER, CYTOPLASM, NUCLEUS, DEBRIS, UNLABELLED = 0, 1, 2, 3, 255
+
+
+class Description(BaseModel):
+    """The content of `dataset.json`."""
+
+    pixel_size_um: Annotated[float, AfterValidator(check_pixel_size)] | None = None
+    single_cell: bool = False
+    masks_mark: list[Literal["cytoplasm", "nucleus"]] = []
+    complete: bool = True
+
+
+def read_dataset(
+    folder: Path, split: str | None = None, pixel_size: float | None = None
+) -> list[LabelledImage]:
+    """The labelled images of a data set folder or a project; of one split, if it has splits."""
+    if not (folder / "dataset.json").exists():
+        if not (folder / PROJECT_FOLDER).exists():
+            raise InputError(f"{folder} is neither a project nor a folder with a dataset.json.")
+        from napari_sputum.io.projects import Project
+
+        return Project(folder).labelled_images(pixel_size)
+    with reading(folder / "dataset.json", "data set description"):
+        text = (folder / "dataset.json").read_text(encoding="utf-8-sig")
+        description = Description.model_validate_json(text)
+    tables = [_read(path) for path in (folder / "labels.csv", folder / "points.csv") if path.exists()]
+    if not tables:
+        raise InputError(f"{folder} has neither labels.csv nor points.csv.")
+    table = pd.concat(tables)
+    splits = sorted(set(table.split) - {""})
+    if split is not None and splits:
+        if split.lower() not in splits:
+            raise InputError(f"{folder} has no split '{split}', only {', '.join(splits)}.")
+        table = table[table.split == split.lower()]
+    images = []
+    for name, rows in table.groupby("image"):
+        path, first = folder / "images" / str(name), rows.iloc[0]
+        if not path.exists():
+            raise InputError(f"The tables of {folder} name the image '{name}', which is missing.")
+        size = pixel_size or first.pixel_size_um or description.pixel_size_um
+        load = partial(_open, path, str(name), size)
+        placed = description.single_cell | rows.x.notna()
+        images.append(
+            LabelledImage(
+                name=str(name),
+                source=folder.resolve().name,
+                group=first.group or str(name),
+                split=first.split,
+                single_cell=description.single_cell,
+                open=load,
+                pixels=partial(_masks, folder / "masks" / str(name), description, load),
+                marks=rows.loc[placed & (rows.label != ""), MARK_COLUMNS].reset_index(drop=True),
+                complete=description.complete,
+            )
+        )
+    return images
+
+
+def _read(path: Path) -> pd.DataFrame:
+    table = read_table(path)
+    with reading(path, "table"):
+        out = table.reindex(columns=["image", "group", "split", "label"], fill_value="")
+        for line in out.index[out.image == ""]:
+            raise InputError(f"line {line} names no image")
+        out["split"], out["label"] = out.split.str.lower(), out.label.str.lower()
+        out["detail"] = table.get("class", "")
+        has_points = path.name == "points.csv"
+        for axis in "yx":
+            out[axis] = numbers(table, axis) if has_points else np.nan
+        if "label" not in table and ("abnormal" in table or has_points):
+            out["label"] = np.where(_flags(table, "abnormal"), "malignant", "benign")
+        out["high_grade"] = _flags(table, "high_grade") if "high_grade" in table else False
+        out["pixel_size_um"] = numbers(table, "pixel_size_um") if "pixel_size_um" in table else 0.0
+        return out
+
+
+def _flags(table: pd.DataFrame, column: str) -> "pd.Series[bool]":
+    values = numbers(table, column)
+    for line in table.index[~values.isin([0, 1])]:
+        raise InputError(f"line {line}: '{column}' must be 0 or 1, not {table.at[line, column]}")
+    return values == 1
+
+
+def _open(path: Path, name: str, pixel_size: float | None) -> Picture:
+    return open_picture(path, name).scaled(pixel_size)
+
+
+def _masks(path: Path, description: Description, load: "partial[Picture]") -> list[PixelTruth]:
+    found = [p for p in (path, path.with_suffix(".png")) if p.exists()]
+    if not found or not description.masks_mark:
+        return []
+    box = load().box
+    mask = read_labels(found[0], box.shape)
+    if strange := set(np.unique(mask).tolist()) - {OTHER, CYTOPLASM, NUCLEUS, DEBRIS, UNLABELLED}:
+        raise InputError(f"The mask {found[0]} holds {min(strange)}; only 0 to 3 and 255 may occur.")
+    inside = (mask == CYTOPLASM) | (mask == NUCLEUS)
+    outside = 0 if "cytoplasm" in description.masks_mark else UNKNOWN
+    cell = np.where(mask == UNLABELLED, UNKNOWN, np.where(inside, 1, outside))
+    nucleus = np.where(mask >= DEBRIS, UNKNOWN, mask == NUCLEUS)
+    return [PixelTruth(box, cell.astype(np.int8), nucleus.astype(np.int8))]

@@ -1,0 +1,169 @@
+"""Finding and opening image files."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import tifffile
+from PIL import Image, ImageOps
+
+from napari_sputum.arrays import Array
+from napari_sputum.errors import InputError, reading
+from napari_sputum.io.pixels import Plane
+from napari_sputum.picture import FIELD_PIXELS, Picture, Pyramid, is_plausible
+
+MAX_PLAIN_PIXELS = 80_000_000
+"""For whatever must be decoded in one piece: PNG, JPEG, BMP, or one strip or tile of a TIFF."""
+
+PLAIN = {".png", ".jpg", ".jpeg", ".bmp", ".webp"}
+TIFF = {".tif", ".tiff", ".btf"}
+SCANNER = {".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".czi"}
+SUFFIXES = PLAIN | TIFF | SCANNER | {".zarr"}
+
+PROJECT_FOLDER = "sputum-project"
+OUTPUT_MARKER = ".sputum-output"
+"""Left in every folder that results are written to, so that they are never taken for input."""
+
+MICROMETRES = {
+    "nm": 1e-3, "nanometer": 1e-3, "mm": 1e3, "millimeter": 1e3, "cm": 1e4, "inch": 25400.0,
+    "µm": 1.0, "μm": 1.0, "um": 1.0, "\\u00B5m": 1.0, "micron": 1.0, "micrometer": 1.0,
+}  # fmt: skip
+
+
+def find_images(folder: Path) -> Iterator[Path]:
+    """Images below a folder, in order, passing over hidden files and our own outputs."""
+    entries = sorted(os.scandir(folder), key=lambda entry: entry.name.casefold())
+    # A MIRAX slide keeps its data in a folder of the same name.
+    skipped = {PROJECT_FOLDER} | {e.name[:-5] for e in entries if e.name.lower().endswith(".mrxs")}
+    for entry in entries:
+        path = Path(entry)
+        if entry.name.startswith(".") or entry.name in skipped:
+            continue
+        if path.suffix.lower() in SUFFIXES:
+            yield path
+        elif entry.is_dir(follow_symlinks=False) and not (path / OUTPUT_MARKER).exists():
+            yield from find_images(path)
+
+
+def name_images(inputs: Iterable[Path]) -> dict[str, Path]:
+    """Each image under its file name, or its path below its input folder; never one name twice."""
+    depths: dict[Path, int] = {}
+    for given in inputs:
+        if not given.exists():
+            raise InputError(f"There is no file or folder {given}.")
+        root = Path(os.path.normpath(given.absolute()))
+        is_folder = root.is_dir() and root.suffix.lower() != ".zarr"
+        for path in find_images(root) if is_folder else [root]:
+            depths.setdefault(path, len(path.relative_to(root).parts) or 1)
+    while True:
+        named: dict[str, list[Path]] = {}
+        for path, depth in depths.items():
+            named.setdefault("/".join(path.parts[1:][-depth:]), []).append(path)
+        clashes = [path for paths in named.values() if len(paths) > 1 for path in paths]
+        if not clashes:
+            return {name: paths[0] for name, paths in named.items()}
+        if all(depths[path] >= len(path.parts) for path in clashes):
+            raise InputError(f"{clashes[0]} and {clashes[1]} would get the same name.")
+        depths.update({path: depths[path] + 1 for path in clashes})
+
+
+def open_picture(path: Path, name: str | None = None) -> Picture:
+    """Open an image, lazily if it is large, with its pixel size if the file states one."""
+    suffix = path.suffix.lower()
+    with reading(path, "image"):
+        if suffix in TIFF:
+            levels, size = _open_tiff(path)
+        elif suffix in SCANNER or suffix == ".zarr":
+            from napari_sputum.io import slides
+
+            levels, size = (slides.open_zarr if suffix == ".zarr" else slides.open_scanner)(path)
+        else:
+            levels, size = _open_plain(path)
+        size = size if is_plausible(size) else None
+        return Picture(name or path.name, Pyramid(levels), size, "file", path)
+
+
+def read_labels(path: Path, shape: tuple[int, int]) -> Array:
+    """A mask or label image that must have this shape."""
+    with reading(path, "label image"):
+        if path.suffix.lower() in TIFF:
+            with tifffile.TiffFile(path) as tiff:
+                _check_shape(tuple(n for n in tiff.series[0].shape if n > 1), shape)
+                _check_size(*shape)
+                return tiff.asarray().reshape(shape)
+        with Image.open(path) as image:
+            colours = len(image.getbands())
+            _check_shape(image.size[::-1] + ((colours,) if colours > 1 else ()), shape)
+            return np.array(image)
+
+
+def _check_shape(found: tuple[int, ...], wanted: tuple[int, int]) -> None:
+    if found != wanted:
+        raise InputError(f"its shape is {found}, but the image's is {wanted}")
+
+
+def _check_size(height: int, width: int) -> None:
+    if height * width > MAX_PLAIN_PIXELS:
+        raise InputError(
+            f"it has {width} × {height} pixels in one piece, and the limit is "
+            f"{MAX_PLAIN_PIXELS:,}; save it as a tiled TIFF"
+        )
+
+
+def _open_plain(path: Path) -> tuple[list[Plane], float | None]:
+    with Image.open(path) as image:
+        _check_size(image.height, image.width)
+        if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:
+            raise InputError("it is a stack of several planes; save one RGB plane")
+        dots_per_inch = float(image.info.get("dpi", (0,))[0])
+        if image.format == "PNG":  # Pillow would cut 16-bit colour down to 8
+            pixels = imagecodecs.png_decode(path.read_bytes())
+        else:
+            upright = ImageOps.exif_transpose(image)
+            pixels = np.array(upright.convert("RGBA" if image.has_transparency_data else "RGB"))
+    return [Plane(pixels)], 25400 / dots_per_inch if dots_per_inch else None
+
+
+def _open_tiff(path: Path) -> tuple[list[Plane], float | None]:
+    with tifffile.TiffFile(path) as tiff:
+        series = tiff.series[0]
+        page = series.keyframe
+        size = _tiff_pixel_size(tiff)
+        if series.sizes.get("depth", 1) * series.sizes.get("time", 1) > 1:
+            raise InputError(f"it is a stack of several planes ({series.sizes}); save one plane")
+        if page.imagelength * page.imagewidth <= FIELD_PIXELS:
+            Plane(series)  # refuses a stack before it is read
+            return [Plane(_true_colours(series.asarray(), page))], size
+        _check_size(page.tilelength or page.rowsperstrip, page.tilewidth or page.imagewidth)
+        if len(page.dataoffsets) < np.prod(page.chunked):
+            raise InputError(
+                f"its header claims {page.imagewidth} × {page.imagelength} pixels, "
+                "which the file does not hold"
+            )
+    from napari_sputum.io import slides
+
+    return slides.open_tiff_levels(path, len(series.levels)), size
+
+
+def _true_colours(pixels: Array, page: tifffile.TiffPage) -> Array:
+    if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
+        return np.asarray(page.colormap.T[pixels])
+    if page.photometric == tifffile.PHOTOMETRIC.SEPARATED:
+        inks = Plane(pixels)[:]
+        return np.array(Image.frombytes("CMYK", inks.shape[1::-1], inks.tobytes()).convert("RGB"))
+    return pixels
+
+
+def _tiff_pixel_size(tiff: tifffile.TiffFile) -> float | None:
+    if tiff.ome_metadata:
+        from xml.etree import ElementTree
+
+        pixels = ElementTree.fromstring(tiff.ome_metadata).find(".//{*}Pixels")
+        if pixels is not None and (size := pixels.get("PhysicalSizeX")):
+            return float(size) * MICROMETRES.get(pixels.get("PhysicalSizeXUnit", "µm"), 0)
+    page = tiff.series[0].keyframe
+    unit = (tiff.imagej_metadata or {}).get("unit") or {2: "inch", 3: "cm"}.get(page.resolutionunit)
+    per_unit = page.resolution[0]
+    return MICROMETRES.get(unit or "", 0) / per_unit if per_unit else None

@@ -1,0 +1,70 @@
+"""Lazy readers for images too large to hold: tiled TIFF, OME-Zarr and scanner formats."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+import zarr
+
+from napari_sputum.arrays import Array
+from napari_sputum.errors import InputError
+from napari_sputum.io.images import MICROMETRES
+from napari_sputum.io.pixels import Plane
+
+
+def open_tiff_levels(path: Path, count: int) -> list[Plane]:
+    stores = [tifffile.imread(path, aszarr=True, level=level) for level in range(count)]
+    return [Plane(zarr.open_array(store, mode="r")) for store in stores]
+
+
+def open_zarr(path: Path) -> tuple[list[Plane], float | None]:
+    """OME-Zarr 0.4 or 0.5."""
+    group = zarr.open_group(path, mode="r")
+    attributes: Any = dict(group.attrs)
+    if "bioformats2raw.layout" in attributes.get("ome", attributes):
+        return open_zarr(path / "0")
+    pyramid = attributes.get("ome", attributes)["multiscales"][0]
+    levels: list[Any] = [group[dataset["path"]] for dataset in pyramid["datasets"]]
+    for axis, length in zip(pyramid["axes"], levels[0].shape, strict=True):
+        if axis["name"] in ("z", "t") and length > 1:
+            raise InputError(f"it is a stack of {length} planes; save one RGB plane")
+    x = [axis["name"] for axis in pyramid["axes"]].index("x")
+    size = MICROMETRES.get(pyramid["axes"][x].get("unit", ""), 0)
+    for owner in (pyramid["datasets"][0], pyramid):
+        for step in owner.get("coordinateTransformations", []):
+            size *= step["scale"][x] if step["type"] == "scale" else 1
+    return [Plane(level) for level in levels], size
+
+
+def open_scanner(path: Path) -> tuple[list[Plane], float | None]:
+    try:
+        import openslide
+    except ImportError as error:
+        raise InputError(
+            "scanner formats need OpenSlide: install napari-sputum with its 'slides' extra"
+        ) from error
+    slide = openslide.OpenSlide(path)
+    size = slide.properties.get(openslide.PROPERTY_NAME_MPP_X)
+    levels = [Plane(_ScannerLevel(slide, level)) for level in range(slide.level_count)]
+    return levels, float(size) if size else None
+
+
+class _ScannerLevel:
+    """One level of an OpenSlide file, sliced like an RGBA array."""
+
+    dtype = np.uint8
+
+    def __init__(self, slide: Any, level: int) -> None:
+        self._slide, self._level = slide, level
+        self.shape = (*slide.level_dimensions[level][::-1], 4)
+
+    def __getitem__(self, key: tuple[slice, slice, Any]) -> Array:
+        rows, columns = (range(self.shape[axis])[key[axis]] for axis in (0, 1))
+        shrink = self._slide.level_downsamples[self._level]
+        region = self._slide.read_region(
+            (round(columns.start * shrink), round(rows.start * shrink)),
+            self._level,
+            (max(columns.stop - columns.start, 0), max(rows.stop - rows.start, 0)),
+        )
+        return np.asarray(region)[:: rows.step, :: columns.step, key[2]]

@@ -1,0 +1,73 @@
+"""Reading and writing tables the way spreadsheets do."""
+
+import csv
+import io
+from pathlib import Path
+
+import pandas as pd
+
+from napari_sputum.errors import InputError, reading
+from napari_sputum.io.atomic import replacing
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+MAX_TABLE_BYTES = 200_000_000
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    """CSV in which text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    safe = table.copy()
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        text = table[name].fillna("").astype(str)
+        safe[name] = text.mask(text.str.startswith(FORMULA_STARTS), "'" + text)
+    with replacing(path) as scratch:
+        # Without the byte-order mark, Excel misreads every name that is not ASCII.
+        safe.to_csv(scratch, index=False, encoding="utf-8-sig", float_format="%.7g")
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """A table with an `image` column, as text, indexed by line number.
+
+    Commas, semicolons and tabs all separate; titles above the header and blank rows are skipped.
+    """
+    with reading(path, "table"):
+        if path.stat().st_size > MAX_TABLE_BYTES:
+            raise InputError(f"it is larger than {MAX_TABLE_BYTES:,} bytes")
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise InputError("it is not UTF-8; save it as 'CSV UTF-8'") from error
+        for separator in ",;\t":
+            reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+            rows = {reader.line_num: [_plain(value) for value in row] for row in reader}
+            for line, row in rows.items():
+                header = [name.lower().replace(" ", "_") for name in row]
+                if "image" in header and len(header) > 1:
+                    return _frame(header, {n: r for n, r in rows.items() if n > line and any(r)})
+        raise InputError("no row names a column 'image' beside others")
+
+
+def numbers(table: pd.DataFrame, column: str) -> "pd.Series[float]":
+    """A column of `read_table` as numbers, with decimal points or commas."""
+    if column not in table:
+        raise InputError(f"there is no column '{column}'")
+    text = table[column].str.lower().replace({"true": "1", "yes": "1", "false": "0", "no": "0"})
+    values = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
+    for line in table.index[~values.abs().lt(float("inf"))]:
+        raise InputError(f"line {line}: '{table.at[line, column]}' in '{column}' is not a number")
+    return values
+
+
+def _plain(value: str) -> str:
+    value = value.strip()
+    return value[1:] if value.startswith("'") and value[1:].startswith(FORMULA_STARTS) else value
+
+
+def _frame(header: list[str], rows: dict[int, list[str]]) -> pd.DataFrame:
+    for name in {name for name in header if name and header.count(name) > 1}:
+        raise InputError(f"there are two columns named '{name}'")
+    for line, row in rows.items():
+        if any(row[len(header) :]):
+            raise InputError(f"line {line} has more values than the header has names")
+    padded = [(row + [""] * len(header))[: len(header)] for row in rows.values()]
+    table = pd.DataFrame(padded, columns=header, index=list(rows), dtype=str)
+    return table[[name for name in header if name]]

@@ -1,0 +1,78 @@
+"""The field network: finds every nucleus of a crowded field, and the cytoplasm around it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_sputum.arrays import Array, Box, Progress, compiled, no_progress
+from napari_sputum.field import Field, Resampled
+from napari_sputum.networks import run
+
+PIXEL_SIZE = 0.5
+STRIDE = 16
+TILE, CONTEXT = 1024, 112
+"""In the network's pixels: it runs in tiles to bound its memory, each with a rim it discards."""
+LARGEST_REACH = 40.0
+"""µm."""
+
+
+class Maps(NamedTuple):
+    """The network's answers, each from 0 to 255, on the grid of `grid`."""
+
+    grid: Resampled
+    cell: Array
+    nucleus: Array
+    centre: Array
+    """Peaks in the middle of each nucleus."""
+    border: Array
+    """The edges of cells."""
+    reach: Array
+    """At a nucleus, its cell's radius as a share of `LARGEST_REACH`."""
+    epithelial: Array
+    """At a nucleus, how unlike a leukocyte's it is."""
+
+
+def field_maps(field: Field, progress: Progress = no_progress) -> Maps:
+    def predict() -> Maps:
+        grid = field.resampled(PIXEL_SIZE, STRIDE)
+        whole = Box.of(grid.rgb.shape)
+        maps = np.empty((len(Maps._fields) - 1, *whole.shape), np.uint8)
+        tiles = whole.tiles(TILE)
+        for done, tile in enumerate(tiles):
+            progress(done / len(tiles))
+            window = tile.grown(CONTEXT).clipped(whole)
+            padding = [(0, -side % STRIDE) for side in window.shape]
+            rgb = np.pad(grid.rgb[window.slices], [*padding, (0, 0)], "edge")
+            maps[:, *tile.slices] = run("field", rgb[None])[0][0][:, *tile.within(window)]
+        return Maps(grid, *maps)
+
+    return field.remember("field network", predict)
+
+
+def source_positions(grid: Resampled, shape: tuple[int, int]) -> tuple[Array, Array]:
+    """Where each row and each column of a field of this shape lies on the grid."""
+    positions = grid.locate(np.arange(max(shape))[:, None])
+    rows, columns = (
+        positions[: shape[axis], axis].clip(0, grid.rgb.shape[axis] - 1).astype(np.float32)
+        for axis in (0, 1)
+    )
+    return rows, columns
+
+
+@compiled
+def enlarge(levels: Array, rows: Array, columns: Array) -> Array:
+    """A map at the field's size, interpolated, from 0 to 65535."""
+    out = np.empty((rows.size, columns.size), np.uint16)
+    left = columns.astype(np.uint32)
+    right = np.minimum(left + 1, levels.shape[1] - 1).astype(np.uint32)
+    across = (columns - left).astype(np.float32)
+    line = np.empty(levels.shape[1], np.float32)
+    for y in range(rows.size):
+        top = int(rows[y])
+        upper, lower = levels[top], levels[min(top + 1, levels.shape[0] - 1)]
+        down = np.float32(rows[y] - top)
+        for x in range(line.size):
+            line[x] = np.float32(257) * (upper[x] + down * (np.float32(lower[x]) - upper[x]))
+        for x in range(columns.size):
+            out[y, x] = line[left[x]] + across[x] * (line[right[x]] - line[left[x]])
+    return out

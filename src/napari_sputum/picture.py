@@ -1,0 +1,145 @@
+"""An image of any size, from which fields are read."""
+
+import dataclasses
+import math
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from napari_sputum.arrays import Array, Box
+from napari_sputum.errors import InputError, reading
+from napari_sputum.field import Colour, Field, white_point
+from napari_sputum.io.pixels import Plane, check_stain, full_scale, to_bytes
+
+PIXEL_SIZES = (0.05, 2.0)
+"""µm. Coarser than this, a nucleus is a few pixels; screen and print resolutions lie far beyond."""
+MAX_SLIDE_PIXELS = 50_000_000_000
+FIELD_PIXELS = 16_000_000
+FIELD_AREA = 1100.0**2
+"""An image with more pixels or more µm² than these is a slide, and is analysed in tiles."""
+
+ScaleSource = Literal["user", "file", "layer", "assumed"]
+
+
+def is_plausible(pixel_size: float | None) -> bool:
+    return pixel_size is not None and PIXEL_SIZES[0] <= pixel_size <= PIXEL_SIZES[1]
+
+
+def check_pixel_size(pixel_size: float) -> float:
+    if not is_plausible(pixel_size):
+        low, high = PIXEL_SIZES
+        raise InputError(f"A pixel size of {pixel_size:g} µm is outside {low:g} to {high:g} µm.")
+    return pixel_size
+
+
+class Pyramid:
+    """An image's resolutions, finest first, with the statistics that all its fields share."""
+
+    def __init__(self, levels: list[Plane]) -> None:
+        self.levels = levels
+        height, width = self.shape = levels[0].shape[0], levels[0].shape[1]
+        if not 0 < height * width <= MAX_SLIDE_PIXELS:
+            raise InputError(
+                f"the image has {width} × {height} pixels; the limit is {MAX_SLIDE_PIXELS:,}"
+            )
+
+    @cached_property
+    def _sample(self) -> Array:
+        """About 60,000 stored pixels, spread evenly."""
+        level = next(
+            (plane for plane in self.levels[::-1] if plane.size >= 750_000), self.levels[0]
+        )
+        stride = max(1, round(math.sqrt(level.shape[0] * level.shape[1] / 60_000)))
+        return level[::stride, ::stride]
+
+    @cached_property
+    def _scale(self) -> float:
+        return full_scale(self._sample[..., :3])
+
+    @cached_property
+    def white(self) -> Colour:
+        """The colour of bare glass. Raises `InputError` if this is no stained smear."""
+        sample = self._sample
+        if sample.shape[2] == 4 and sample[..., 3].any():
+            sample = sample[sample[..., 3] > 0][None]
+        rgb = to_bytes(sample[..., :3], self._scale)
+        check_stain(rgb)
+        return white_point(rgb)
+
+    def read(self, box: Box, level: int = 0) -> Array:
+        """8-bit RGB, with glass in place of transparent pixels."""
+        stored = self.levels[level][box.slices]
+        rgb = to_bytes(stored[..., :3], self._scale)
+        if stored.shape[2] == 4:
+            rgb = np.where(stored[..., 3:] == 0, np.array(self.white, np.uint8), rgb)
+        return np.require(rgb, requirements="CW")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Picture:
+    """A named image and its scale."""
+
+    name: str
+    pyramid: Pyramid
+    pixel_size: float | None = None
+    scale_source: ScaleSource = "user"
+    path: Path | None = None
+
+    @classmethod
+    def from_array(cls, pixels: Any, pixel_size: float | None, name: str = "image") -> "Picture":
+        """Wrap an array, lazy or not, or a list of them from fine to coarse."""
+        with reading(name, "image"):
+            levels = pixels if isinstance(pixels, list) else [pixels]
+            return cls(name, Pyramid([Plane(level) for level in levels])).scaled(pixel_size)
+
+    def scaled(self, pixel_size: float | None, source: ScaleSource = "user") -> "Picture":
+        """The same image with this pixel size, if one is given."""
+        if pixel_size is None:
+            return self
+        size = check_pixel_size(pixel_size)
+        return dataclasses.replace(self, pixel_size=size, scale_source=source)
+
+    @property
+    def box(self) -> Box:
+        return Box.of(self.pyramid.shape)
+
+    @property
+    def scale(self) -> float:
+        """The pixel size, which must be known by now."""
+        if self.pixel_size is None:
+            raise InputError(
+                f"{self.name} does not say how large its pixels are. "
+                "Give the size in µm with --pixel-size (in Python, pixel_size=)."
+            )
+        return self.pixel_size
+
+    @property
+    def is_slide(self) -> bool:
+        area = self.box.area
+        return area > FIELD_PIXELS or area * (self.pixel_size or 0) ** 2 > FIELD_AREA
+
+    def read(self, box: Box | None = None) -> Array:
+        with reading(self.name, "image"):
+            return self.pyramid.read(box or self.box)
+
+    def field(self, box: Box | None = None, single_cell: bool = False) -> Field:
+        box = box.clipped(self.box) if box else self.box
+        with reading(self.name, "image"):
+            white = self.pyramid.white
+        return Field(self.read(box), self.scale, white, box, self.box.shape, single_cell)
+
+    def overview(self, longest_side: int) -> Array:
+        """The whole image, thinned out to no more than about twice this size."""
+        levels = self.pyramid.levels
+        index = max(
+            (i for i, plane in enumerate(levels) if max(plane.shape[:2]) >= longest_side), default=0
+        )
+        box = Box.of(levels[index].shape)
+        stride = max(1, max(box.shape) // longest_side)
+        out = np.empty((*(-(-side // stride) for side in box.shape), 3), np.uint8)
+        for tile in box.tiles(max(1, 2048 // stride) * stride):
+            part = self.pyramid.read(tile, index)[::stride, ::stride]
+            out[Box.of(part.shape, tile.top // stride, tile.left // stride).slices] = part
+        return out

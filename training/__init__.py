@@ -1,0 +1,1 @@
+"""Rebuilds every bundled model from data set folders: `python -m training --help`."""

@@ -1,0 +1,95 @@
+"""The networks. Each starts from the early layers of an ImageNet ResNet-18."""
+
+import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn import functional
+
+PRETRAINED = "timm/resnet18.a1_in1k"
+
+
+def _convolution(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+class Residual(nn.Module):
+    """ResNet's basic block; the attribute names are those of the pretrained file."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.conv1, self.bn1, _ = _convolution(inputs, outputs, stride)
+        self.conv2, self.bn2, _ = _convolution(outputs, outputs)
+        self.downsample = nn.Sequential()
+        if stride > 1:
+            self.downsample.append(nn.Conv2d(inputs, outputs, 1, stride, bias=False))
+            self.downsample.append(nn.BatchNorm2d(outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        change = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
+        return (change + self.downsample(x)).relu_()
+
+
+class Encoder(nn.Module):
+    """Takes RGB in 0..1; gives feature maps at 1/2, 1/4, 1/8 and so on."""
+
+    def __init__(self, widths: tuple[int, ...]) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False)
+        self.bn1 = nn.BatchNorm2d(64)
+        for number, (inputs, width) in enumerate(zip((64, *widths), widths, strict=False), 1):
+            layer = nn.Sequential(Residual(inputs, width), Residual(width, width))
+            self.add_module(f"layer{number}", layer)
+        weights = load_file(hf_hub_download(PRETRAINED, "model.safetensors"))
+        self.load_state_dict({name: weights[name] for name in self.state_dict()})
+
+    def forward(self, rgb: Tensor) -> list[Tensor]:
+        maps = [self.bn1(self.conv1((rgb - 0.6) * 4)).relu_()]
+        x = functional.max_pool2d(maps[0], 3, 2, 1)
+        for layer in list(self.children())[2:]:
+            maps.append(x := layer(x))
+        return maps
+
+
+class UNet(nn.Module):
+    """Logits at the input's size, whose sides are multiples of 16."""
+
+    def __init__(self, outputs: int) -> None:
+        super().__init__()
+        self.encoder = Encoder((64, 128))
+        self.context = nn.Sequential(
+            _convolution(128, 96, stride=2), _convolution(96, 96), _convolution(96, 96, dilation=2)
+        )
+        steps = [(96, 128, 64), (64, 64, 48), (48, 64, 16)]
+        self.narrow = nn.ModuleList(nn.Conv2d(deep, width, 1) for deep, _, width in steps)
+        self.skip = nn.ModuleList(nn.Conv2d(side, width, 1, bias=False) for _, side, width in steps)
+        self.blend = nn.ModuleList(_convolution(width, width) for _, _, width in steps)
+        self.head = nn.Conv2d(16, outputs, 3, padding=1)
+
+    def forward(self, rgb: Tensor) -> Tensor:
+        maps = self.encoder(rgb)
+        x = self.context(maps[-1])
+        for narrow, skip, blend in zip(self.narrow, self.skip, self.blend, strict=True):
+            x = blend(functional.interpolate(narrow(x), scale_factor=2.0) + skip(maps.pop()))
+        logits = self.head(x).float().contiguous()
+        return functional.interpolate(logits, scale_factor=2.0, mode="bilinear")
+
+
+class PatchNet(nn.Module):
+    """An embedding of the cell in the middle of a 64-pixel patch, and class logits from it."""
+
+    def __init__(self, size: int, classes: int) -> None:
+        super().__init__()
+        self.encoder = Encoder((64, 128, 256))
+        self.embed = nn.Sequential(nn.Dropout(0.2), nn.Linear(512, size), nn.BatchNorm1d(size))
+        self.head = nn.Linear(size, classes)
+
+    def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
+        x = self.encoder(rgb)[-1]
+        embedding = self.embed(torch.cat([x.mean((2, 3)), x[:, :, 1:3, 1:3].mean((2, 3))], 1))
+        return embedding.float(), self.head(embedding).float()
