@@ -44,7 +44,9 @@ def cutout_of_crop(scene: Scene, cell: Array) -> Cutout:
 def cutouts_of_field(scene: Scene) -> list[Cutout]:
     """The cells that lie alone on the glass, with one nucleus."""
     stained = ndimage.gaussian_filter(density(scene.rgb).max(axis=2), 1) > 0.14
-    islands = ndimage.label(ndimage.binary_fill_holes(ndimage.binary_opening(stained, iterations=2)))
+    islands = ndimage.label(
+        ndimage.binary_fill_holes(ndimage.binary_opening(stained, iterations=2))
+    )
     inner = Box.of(stained.shape).grown(-1)
     cutouts = []
     for island in regionprops(islands[0]):
@@ -77,7 +79,11 @@ def composite(
     small = [cutout for cutout in crops if cutout.planes[3].sum() * PIXEL_SIZE**2 < 600] or crops
     pools = [small] * 90 if packed else [crops] * random.integers(3, 9) + [loners] * 5
     pools += [leukocytes] * int(random.choice([0, 6, 30]))
-    size, darkness, haze = random.uniform(0.6, 1.1), random.uniform(0.6, 1.3), random.uniform(0, 0.65) ** 2
+    size, darkness, haze = (
+        random.uniform(0.6, 1.1),
+        random.uniform(0.6, 1.3),
+        random.uniform(0, 0.65) ** 2,
+    )
     hub = random.uniform(0.2, 0.8, 2) * SIDE
     for pool in filter(None, pools):
         cutout = pool[random.integers(len(pool))]
@@ -110,10 +116,21 @@ def composite(
         nuclei[box.slices][nucleus] = len(reach)
         reach.append(min(radius / LARGEST_REACH, 1))
         epithelial.append(cutout.epithelial)
+        if cutout.epithelial and nucleus.any() and random.random() < 0.15:  # a second nucleus
+            step = turn(random)[0] * np.sqrt(nucleus.sum() / np.pi) * random.uniform(1.1, 1.9)
+            twin = ndimage.shift(planes[4], step, order=1) * cell
+            if twin.sum() > 0.9 * nucleus.sum():
+                extra = own[:, nucleus].mean(axis=1) - np.median(own[:, cell], axis=1)
+                stain[:, *box.slices] += extra[:, None, None] * twin * (1 - 0.6 * planes[4])
+                nuclei[box.slices][(twin > 0.5) & ~nucleus] = len(reach)
+                reach.append(reach[-1])
+                epithelial.append(True)
 
     # Out-of-focus smudges are not cells.
     noise = ndimage.gaussian_filter(random.normal(size=(SIDE // 8, SIDE // 8)), 2.5)
-    smudge = ndimage.zoom((noise / noise.std() - 0.5).clip(0, 1), 8, order=1) * random.uniform(-0.2, 0.3)
+    smudge = ndimage.zoom((noise / noise.std() - 0.5).clip(0, 1), 8, order=1) * random.uniform(
+        -0.2, 0.3
+    )
     stain = ndimage.gaussian_filter(stain, (0, 0.5, 0.5)) + smudge.clip(0)
     rgb = (np.exp(-np.moveaxis(stain, 0, 2)) * (GLASS + 10) - 10).clip(0, 255).astype(np.uint8)
     centres = centres_of(nuclei)

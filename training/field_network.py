@@ -4,8 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor, nn
 
+from napari_sputum.networks.field import PIXEL_SIZE
 from napari_sputum.truth import LabelledImage
 from training.architectures import UNet
 from training.augment import cut, planes_of, restain, turn
@@ -24,7 +26,7 @@ from training.scenes import (
 )
 
 SIDE = 128
-BATCH = {"points": 6, "high grade": 1, "masks": 2, "composites": 3}
+BATCH = {"points": 5, "high grade": 1, "pairs": 1, "masks": 2, "composites": 3}
 
 
 def gather(images: list[LabelledImage], composites: int, seed: int) -> dict[str, list[Scene]]:
@@ -44,20 +46,27 @@ def gather(images: list[LabelledImage], composites: int, seed: int) -> dict[str,
             rare = image.marks[image.marks.label != "debris"].high_grade.to_numpy(bool)
             if rare.any():
                 kinds["high grade"].append(scene._replace(points=scene.points[rare]))
+            gap = KDTree(scene.points).query(scene.points, [2])[0][:, 0] * PIXEL_SIZE
+            if (paired := (gap > 2.5) & (gap < 8)).any():
+                kinds["pairs"].append(scene._replace(points=scene.points[paired]))
             for cutout in cutouts_of_field(scene):
                 (loners if cutout.epithelial else leukocytes).append(cutout)
         kinds["masks"] += scenes
     if crops or loners:
-        kinds["composites"] = [composite(crops, loners, leukocytes, random) for _ in range(composites)]
+        kinds["composites"] = [
+            composite(crops, loners, leukocytes, random) for _ in range(composites)
+        ]
     return kinds
 
 
 def _view(scene: Scene, random: np.random.Generator) -> tuple[Tensor, Tensor]:
     size = np.array(scene.rgb.shape[:2])
     centre = random.uniform(0, 1, 2) * size
-    if len(scene.points) and random.random() < 0.6:
+    if len(scene.points) and random.random() < (0.95 if len(scene.points) < 8 else 0.6):
         centre = scene.points[random.integers(len(scene.points))] + random.normal(0, 25, 2)
-    centre = centre.clip(np.minimum(SIDE * 0.45, size / 2), np.maximum(size - SIDE * 0.45, size / 2))
+    centre = centre.clip(
+        np.minimum(SIDE * 0.45, size / 2), np.maximum(size - SIDE * 0.45, size / 2)
+    )
     zoom = np.exp(random.uniform(-0.25, 0.25))
     axes = turn(random, free=random.random() < 0.5, stretch=0.08) * SIDE / 2 / zoom
     corner = (centre - SIDE).astype(int).clip(0)
@@ -75,7 +84,7 @@ def _loss(logits: Tensor, target: Tensor) -> Tensor:
         return known_entropy(logits[:, plane], target[:, plane], weight)
 
     # A missed epithelial nucleus costs more than a missed leukocyte.
-    care = 1 + 2 * (target[:, EPITHELIAL] > 0)
+    care = 1 + 3 * (target[:, EPITHELIAL] > 0)
     return (
         entropy(CELL)
         + 3 * entropy(NUCLEUS)

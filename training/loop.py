@@ -3,7 +3,7 @@
 import io
 import time
 import warnings
-import zlib
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,14 +14,23 @@ from onnx import helper, numpy_helper
 from torch import Tensor, nn
 from torch.nn import functional
 
+from napari_sputum.arrays import Array
 from napari_sputum.truth import LabelledImage
 
 FOLDS = 4
 
 
-def fold_of(image: LabelledImage) -> int:
-    """A fold that depends on the image's group alone."""
-    return zlib.crc32(f"{image.source}/{image.group}".encode()) % FOLDS
+def deal_folds(images: list[LabelledImage]) -> dict[LabelledImage, int]:
+    """Deal each source's groups out to the folds, richest in high-grade cells first."""
+    fold = {}
+    for source in {image.source for image in images}:
+        worth: dict[str, Array] = defaultdict(lambda: np.zeros(2))
+        for image in images:
+            if image.source == source:
+                worth[image.group] += image.marks.high_grade.sum(), len(image.marks)
+        for rank, group in enumerate(sorted(worth, key=lambda g: (*-worth[g], g))):
+            fold[source, group] = min(rank % (2 * FOLDS), (-1 - rank) % (2 * FOLDS))
+    return {image: fold[image.source, image.group] for image in images}
 
 
 def fit(
@@ -49,7 +58,9 @@ def fit(
         recent.append(error.item())
         if step % 200 == 0:
             elapsed = time.perf_counter() - start
-            print(f"  {step}/{steps}: loss {np.mean(recent[-200:]):.4f}, {elapsed:.0f} s", flush=True)
+            print(
+                f"  {step}/{steps}: loss {np.mean(recent[-200:]):.4f}, {elapsed:.0f} s", flush=True
+            )
     network.eval()
 
 

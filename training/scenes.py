@@ -55,7 +55,7 @@ def blank_targets(shape: tuple[int, ...], nuclei: Array, centres: Array) -> Arra
     away[tuple(centres.round().astype(int).clip(0, np.array(shape[:2]) - 1).T)] = False
     targets[NUCLEUS] = nuclei > 0
     distance = ndimage.distance_transform_edt(away) * PIXEL_SIZE
-    targets[CENTRE] = np.exp(-(distance**2) / (2 * 1.6**2)) * (len(centres) > 0)
+    targets[CENTRE] = np.exp(-(distance**2) / (2 * 1.4**2)) * (len(centres) > 0)
     return targets
 
 
@@ -63,7 +63,7 @@ def centres_of(labels: Array) -> Array:
     return np.array([region.centroid for region in regionprops(labels)]).reshape(-1, 2)
 
 
-def _stain(rgb: Array) -> Array:
+def stained_or_glass(rgb: Array) -> Array:
     """Cell where there is clearly stain, glass where there is clearly none."""
     strength = ndimage.gaussian_filter(density(rgb).max(axis=2), 1)
     # Thin mucus greys the background of dirty smears.
@@ -86,13 +86,13 @@ def _dark_blobs(rgb: Array) -> tuple[Array, Array]:
     markers = np.zeros(blobs.shape, np.int32)
     markers[tuple(peaks.T)] = np.arange(1, len(peaks) + 1)
     labels = watershed(-smooth, markers, mask=blobs)
-    sure = np.zeros(len(peaks) + 1, bool)
+    sure, possible = np.zeros((2, len(peaks) + 1), bool)
     for region in regionprops(labels, contrast):
         plump = region.axis_minor_length > 0.42 * region.axis_major_length
         sized = 9 < region.area * PIXEL_SIZE**2 < 90
         sure[region.label] = plump and sized and region.intensity_mean > 0.55
-    doubtful = blobs & ~sure[labels] & (nearby_peak > 0.35)
-    return labels * sure[labels], doubtful
+        possible[region.label] = plump and region.solidity > 0.8 and region.intensity_mean > 0.3
+    return labels * sure[labels], (possible & ~sure)[labels]
 
 
 def _from_points(image: LabelledImage) -> Scene:
@@ -121,7 +121,7 @@ def _from_points(image: LabelledImage) -> Scene:
     targets = blank_targets(markers.shape, nuclei, centres_of(nuclei))
     unknown = ndimage.binary_dilation(doubtful) & ~ndimage.binary_dilation(nuclei > 0)
     targets[NUCLEUS : CENTRE + 1, unknown] = UNKNOWN
-    targets[CELL] = np.where(nuclei > 0, 1, _stain(grid.rgb))
+    targets[CELL] = np.where(nuclei > 0, 1, stained_or_glass(grid.rgb))
     targets[BORDER, ndimage.binary_erosion(targets[CELL] == 0, iterations=3)] = 0
     targets[EPITHELIAL, nuclei > 0] = marked[nuclei > 0] > 0
     # Leukocytes and high-grade cells have a thin rim; other squamous cells are about 45 µm wide.
@@ -141,7 +141,7 @@ def _from_masks(image: LabelledImage, truth: PixelTruth) -> Scene:
     centres = centres_of(nuclei)
     targets = blank_targets(rgb.shape, nuclei, centres)
     targets[NUCLEUS] = share
-    targets[CELL] = np.where(resized(truth.cell > 0, field) > 0.5, 1, _stain(rgb))
+    targets[CELL] = np.where(resized(truth.cell > 0, field) > 0.5, 1, stained_or_glass(rgb))
     unknown = resized(truth.nucleus == UNKNOWN, field) > 0.5
     if image.single_cell:  # the rest of the crop may hold a neighbour
         outside = resized(truth.cell == 0, field) > 0.5

@@ -27,6 +27,12 @@ def compiled(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+def summing(function: Function) -> Function:
+    """`compiled`, for loops whose sums may be reordered so that they run on vectors."""
+    options = {"cache": True, "nogil": True, "error_model": "numpy"}
+    return cast(Function, numba.njit(fastmath={"reassoc", "contract"}, **options)(function))
+
+
 def core_count() -> int:
     """Cores that this process may use; batch workers are each given their share."""
     return int(os.environ.get("NAPARI_SPUTUM_THREADS") or numba.config.NUMBA_DEFAULT_NUM_THREADS)

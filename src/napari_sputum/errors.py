@@ -9,6 +9,10 @@ class InputError(ValueError):
     """Something the user supplied cannot be used; the message names the cause."""
 
 
+class NeedsLabels(InputError):
+    """The ground truth at hand is not of the kind, or the amount, that something needs."""
+
+
 class Cancelled(Exception):
     """Raised by a progress callback to abandon the work that called it."""
 

@@ -1,6 +1,7 @@
 """An image of any size, from which fields are read."""
 
 import dataclasses
+import hashlib
 import math
 from functools import cached_property
 from pathlib import Path
@@ -52,7 +53,14 @@ class Pyramid:
             (plane for plane in self.levels[::-1] if plane.size >= 750_000), self.levels[0]
         )
         stride = max(1, round(math.sqrt(level.shape[0] * level.shape[1] / 60_000)))
-        return level[::stride, ::stride]
+        rows = max(1, 4_000_000 // (level.shape[1] * stride)) * stride  # a band at a time
+        starts = range(0, level.shape[0], rows)
+        return np.vstack([level[top : top + rows : stride, ::stride].copy() for top in starts])
+
+    @cached_property
+    def digest(self) -> str:
+        """Names an image that has no file."""
+        return hashlib.sha256(repr(self.shape).encode() + self._sample.tobytes()).hexdigest()[:20]
 
     @cached_property
     def _scale(self) -> float:
@@ -70,7 +78,9 @@ class Pyramid:
 
     def read(self, box: Box, level: int = 0) -> Array:
         """8-bit RGB, with glass in place of transparent pixels."""
-        stored = self.levels[level][box.slices]
+        return self.as_rgb(self.levels[level][box.slices])
+
+    def as_rgb(self, stored: Array) -> Array:
         rgb = to_bytes(stored[..., :3], self._scale)
         if stored.shape[2] == 4:
             rgb = np.where(stored[..., 3:] == 0, np.array(self.white, np.uint8), rgb)
@@ -124,11 +134,32 @@ class Picture:
         with reading(self.name, "image"):
             return self.pyramid.read(box or self.box)
 
+    def check(self) -> Colour:
+        """The white point. Raises `InputError` unless this is a picture of a stained smear."""
+        with reading(self.name, "image"):
+            return self.pyramid.white
+
     def field(self, box: Box | None = None, single_cell: bool = False) -> Field:
         box = box.clipped(self.box) if box else self.box
+        return Field(self.read(box), self.scale, self.check(), box, self.box.shape, single_cell)
+
+    def check_whole_cell(self, single_cell: bool) -> None:
+        if single_cell and self.is_slide:
+            raise InputError(f"{self.name} is a slide, not a crop around a single cell.")
+
+    def level_for(self, pixel_size: float) -> tuple[int, float]:
+        """The coarsest level that is at least this fine, and its pixels' size in full-size ones."""
+        shrinks = [self.box.right / plane.shape[1] for plane in self.pyramid.levels]
+        fine = [i for i, shrink in enumerate(shrinks) if shrink * self.scale <= pixel_size]
+        return max(fine, default=0), shrinks[max(fine, default=0)]
+
+    def is_bare_glass(self, box: Box) -> bool:
+        """Whether a region is one flat tone, judged where a nucleus is still a few pixels wide."""
+        level, shrink = self.level_for(2.1)
+        coarse = Box(*(int(edge / shrink) for edge in box)).grown(1)
         with reading(self.name, "image"):
-            white = self.pyramid.white
-        return Field(self.read(box), self.scale, white, box, self.box.shape, single_cell)
+            rgb = self.pyramid.read(coarse.clipped(Box.of(self.pyramid.levels[level].shape)), level)
+            return bool(rgb[..., 1].min() > 0.82 * self.pyramid.white[1] or rgb.max() < 8)
 
     def overview(self, longest_side: int) -> Array:
         """The whole image, thinned out to no more than about twice this size."""

@@ -2,12 +2,15 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
 from napari_sputum.arrays import Array, Box
 from napari_sputum.picture import Picture
+
+if TYPE_CHECKING:
+    from napari_sputum.review.annotations import Annotations
 
 UNKNOWN = -1
 MARK_COLUMNS = ["y", "x", "label", "detail", "high_grade"]
@@ -38,3 +41,5 @@ class LabelledImage:
     """A row for each labelled cell, with `MARK_COLUMNS`. In a single-cell crop y and x are NaN."""
     complete: bool = True
     """Whether the marks name every abnormal cell, so that an image without one is negative."""
+    annotations: "Annotations | None" = None
+    """A project's corrections."""

@@ -39,7 +39,9 @@ def read_dataset(
     with reading(folder / "dataset.json", "data set description"):
         text = (folder / "dataset.json").read_text(encoding="utf-8-sig")
         description = Description.model_validate_json(text)
-    tables = [_read(path) for path in (folder / "labels.csv", folder / "points.csv") if path.exists()]
+    tables = [
+        _read(path) for path in (folder / "labels.csv", folder / "points.csv") if path.exists()
+    ]
     if not tables:
         raise InputError(f"{folder} has neither labels.csv nor points.csv.")
     table = pd.concat(tables)
@@ -70,6 +72,12 @@ def read_dataset(
             )
         )
     return images
+
+
+def reporting_split(folder: Path, pixel_size: float | None = None) -> list[LabelledImage]:
+    """The `test` split if there is one, and otherwise everything."""
+    images = read_dataset(folder, None, pixel_size)
+    return [image for image in images if image.split == "test"] or images
 
 
 def _read(path: Path) -> pd.DataFrame:
@@ -108,7 +116,9 @@ def _masks(path: Path, description: Description, load: "partial[Picture]") -> li
     box = load().box
     mask = read_labels(found[0], box.shape)
     if strange := set(np.unique(mask).tolist()) - {OTHER, CYTOPLASM, NUCLEUS, DEBRIS, UNLABELLED}:
-        raise InputError(f"The mask {found[0]} holds {min(strange)}; only 0 to 3 and 255 may occur.")
+        raise InputError(
+            f"The mask {found[0]} holds {min(strange)}; only 0 to 3 and 255 may occur."
+        )
     inside = (mask == CYTOPLASM) | (mask == NUCLEUS)
     outside = 0 if "cytoplasm" in description.masks_mark else UNKNOWN
     cell = np.where(mask == UNLABELLED, UNKNOWN, np.where(inside, 1, outside))

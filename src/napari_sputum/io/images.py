@@ -1,8 +1,11 @@
 """Finding and opening image files."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -11,7 +14,7 @@ from PIL import Image, ImageOps
 
 from napari_sputum.arrays import Array
 from napari_sputum.errors import InputError, reading
-from napari_sputum.io.pixels import Plane
+from napari_sputum.io.pixels import Plane, colour_axes
 from napari_sputum.picture import FIELD_PIXELS, Picture, Pyramid, is_plausible
 
 MAX_PLAIN_PIXELS = 80_000_000
@@ -32,7 +35,7 @@ MICROMETRES = {
 }  # fmt: skip
 
 
-def find_images(folder: Path) -> Iterator[Path]:
+def find_images(folder: Path, subfolders: bool = True) -> Iterator[Path]:
     """Images below a folder, in order, passing over hidden files and our own outputs."""
     entries = sorted(os.scandir(folder), key=lambda entry: entry.name.casefold())
     # A MIRAX slide keeps its data in a folder of the same name.
@@ -43,8 +46,8 @@ def find_images(folder: Path) -> Iterator[Path]:
             continue
         if path.suffix.lower() in SUFFIXES:
             yield path
-        elif entry.is_dir(follow_symlinks=False) and not (path / OUTPUT_MARKER).exists():
-            yield from find_images(path)
+        elif subfolders and entry.is_dir(follow_symlinks=False):
+            yield from () if (path / OUTPUT_MARKER).exists() else find_images(path)
 
 
 def name_images(inputs: Iterable[Path]) -> dict[str, Path]:
@@ -69,6 +72,33 @@ def name_images(inputs: Iterable[Path]) -> dict[str, Path]:
         depths.update({path: depths[path] + 1 for path in clashes})
 
 
+def content_hash(path: Path) -> str:
+    """Names an image by its bytes. Of a large file, evenly spread parts stand for the whole."""
+    status = path.stat()
+    return _hash(path, status.st_size, status.st_mtime_ns)
+
+
+def hash_of(picture: Picture) -> str:
+    return content_hash(picture.path) if picture.path else picture.pyramid.digest
+
+
+@lru_cache(100_000)
+def _hash(path: Path, size: int, modified: int) -> str:
+    digest = hashlib.sha256()
+    if path.is_dir():
+        files = sorted(
+            file for file in path.rglob("*") if file.is_file() and file.name != ".DS_Store"
+        )
+        for file in files[:: 1 + len(files) // 200]:
+            digest.update(content_hash(file).encode())
+    else:
+        with path.open("rb") as stream:
+            for start in range(0, size, max(2**20, size // 64)):
+                stream.seek(start)
+                digest.update(stream.read(2**20))
+    return digest.hexdigest()[:20]
+
+
 def open_picture(path: Path, name: str | None = None) -> Picture:
     """Open an image, lazily if it is large, with its pixel size if the file states one."""
     suffix = path.suffix.lower()
@@ -85,23 +115,23 @@ def open_picture(path: Path, name: str | None = None) -> Picture:
         return Picture(name or path.name, Pyramid(levels), size, "file", path)
 
 
-def read_labels(path: Path, shape: tuple[int, int]) -> Array:
-    """A mask or label image that must have this shape."""
+def read_labels(path: Path, shape: tuple[int, int] | None = None) -> Array:
+    """A mask or label image, which must have this shape if one is given."""
     with reading(path, "label image"):
         if path.suffix.lower() in TIFF:
             with tifffile.TiffFile(path) as tiff:
                 _check_shape(tuple(n for n in tiff.series[0].shape if n > 1), shape)
-                _check_size(*shape)
-                return tiff.asarray().reshape(shape)
+                return np.squeeze(tiff.asarray())
         with Image.open(path) as image:
             colours = len(image.getbands())
             _check_shape(image.size[::-1] + ((colours,) if colours > 1 else ()), shape)
             return np.array(image)
 
 
-def _check_shape(found: tuple[int, ...], wanted: tuple[int, int]) -> None:
-    if found != wanted:
-        raise InputError(f"its shape is {found}, but the image's is {wanted}")
+def _check_shape(found: tuple[int, ...], wanted: tuple[int, int] | None) -> None:
+    if found != (wanted or found[:2]):
+        raise InputError(f"its shape is {found}, but the image's is {wanted or found[:2]}")
+    _check_size(*found)
 
 
 def _check_size(height: int, width: int) -> None:
@@ -112,18 +142,39 @@ def _check_size(height: int, width: int) -> None:
         )
 
 
+class _Reloading:
+    """A file's pixels, decoded again when needed, so that a thousand open images cost little."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = path, content_hash(path)
+        pixels = _decode(*self._file)
+        self.shape, self.dtype = pixels.shape, pixels.dtype
+
+    def __getitem__(self, key: Any) -> Array:
+        return np.asarray(_decode(*self._file)[key])
+
+
+@lru_cache(3)
+def _decode(path: Path, expected_hash: str) -> Array:
+    if content_hash(path) != expected_hash:
+        raise InputError("the file has changed since it was opened")
+    if path.suffix.lower() in TIFF:
+        with tifffile.TiffFile(path) as tiff:
+            return _true_colours(tiff.series[0].asarray(), tiff.series[0].keyframe)
+    with Image.open(path) as image:
+        if image.format == "PNG":  # Pillow would cut 16-bit colour down to 8
+            return np.asarray(imagecodecs.png_decode(path.read_bytes()))
+        upright = ImageOps.exif_transpose(image)
+        return np.array(upright.convert("RGBA" if image.has_transparency_data else "RGB"))
+
+
 def _open_plain(path: Path) -> tuple[list[Plane], float | None]:
     with Image.open(path) as image:
         _check_size(image.height, image.width)
         if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:
             raise InputError("it is a stack of several planes; save one RGB plane")
         dots_per_inch = float(image.info.get("dpi", (0,))[0])
-        if image.format == "PNG":  # Pillow would cut 16-bit colour down to 8
-            pixels = imagecodecs.png_decode(path.read_bytes())
-        else:
-            upright = ImageOps.exif_transpose(image)
-            pixels = np.array(upright.convert("RGBA" if image.has_transparency_data else "RGB"))
-    return [Plane(pixels)], 25400 / dots_per_inch if dots_per_inch else None
+    return [Plane(_Reloading(path))], 25400 / dots_per_inch if dots_per_inch else None
 
 
 def _open_tiff(path: Path) -> tuple[list[Plane], float | None]:
@@ -134,17 +185,19 @@ def _open_tiff(path: Path) -> tuple[list[Plane], float | None]:
         if series.sizes.get("depth", 1) * series.sizes.get("time", 1) > 1:
             raise InputError(f"it is a stack of several planes ({series.sizes}); save one plane")
         if page.imagelength * page.imagewidth <= FIELD_PIXELS:
-            Plane(series)  # refuses a stack before it is read
-            return [Plane(_true_colours(series.asarray(), page))], size
+            palette = (3,) * (page.photometric == tifffile.PHOTOMETRIC.PALETTE)
+            colour_axes(series.shape + palette)  # refuses a stack before it is read
+            return [Plane(_Reloading(path))], size
         _check_size(page.tilelength or page.rowsperstrip, page.tilewidth or page.imagewidth)
         if len(page.dataoffsets) < np.prod(page.chunked):
             raise InputError(
                 f"its header claims {page.imagewidth} × {page.imagelength} pixels, "
                 "which the file does not hold"
             )
+        levels = len(series.levels)
     from napari_sputum.io import slides
 
-    return slides.open_tiff_levels(path, len(series.levels)), size
+    return slides.open_tiff_levels(path, levels), size
 
 
 def _true_colours(pixels: Array, page: tifffile.TiffPage) -> Array:

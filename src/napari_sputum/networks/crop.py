@@ -20,7 +20,9 @@ def _look(rgb: Array) -> Array:
     maps = run("crop", np.stack([np.flip(square, axes) for axes in flips]))[0].transpose(1, 0, 2, 3)
     means = [np.mean([*map(np.flip, views, flips)], axis=0) for views in maps]
     size = rgb.shape[1], rgb.shape[0]
-    return np.stack([Image.fromarray(mean).resize(size, Image.Resampling.BILINEAR) for mean in means])
+    return np.stack(
+        [Image.fromarray(mean).resize(size, Image.Resampling.BILINEAR) for mean in means]
+    )
 
 
 def nucleus_at(rgb: Array, y: float, x: float, diameter: float) -> tuple[Box, Array]:

@@ -1,0 +1,209 @@
+"""What the command line does, from Python."""
+
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from napari_sputum.arrays import Progress, no_progress
+from napari_sputum.batch import Batch, Job, Outcome, jobs_for, open_job, outcome_of
+from napari_sputum.classification.model import Model
+from napari_sputum.classification.teaching import Gain, fit_afresh, teach
+from napari_sputum.detection.colours import Colours
+from napari_sputum.errors import InputError, NeedsLabels
+from napari_sputum.evaluation import EXPERIMENTS, run_experiment, save_findings
+from napari_sputum.evaluation import autotune as tuning
+from napari_sputum.evaluation.study import Finding, Study
+from napari_sputum.io.datasets import read_dataset, reporting_split
+from napari_sputum.io.exports import check_formats, write_outcomes
+from napari_sputum.io.exports.folder import WORK_FOLDER
+from napari_sputum.io.projects import Project
+from napari_sputum.picture import Picture, check_pixel_size
+from napari_sputum.pipeline import finish, measure_picture
+from napari_sputum.result import Result
+from napari_sputum.settings import Settings
+
+Paths = str | Path | Iterable[str | Path]
+
+
+def _paths(given: Paths) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | Path) else [Path(path) for path in given]
+
+
+def _chosen(settings: Settings | str | None, model: Model | None) -> tuple[Settings, Model]:
+    model = model or Model()
+    if isinstance(settings, str):
+        return Settings.preset(settings), model
+    return settings or model.settings or Settings(), model
+
+
+def _job(path: Path, name: str | None = None) -> Job:
+    return Job(name or path.name, path, Project.holding(path))
+
+
+def analyze(
+    image: Any,
+    pixel_size: float | None = None,
+    settings: Settings | str | None = None,
+    *,
+    model: Model | None = None,
+    single_cell: bool = False,
+) -> Result:
+    """Find, measure and score the cells of one image or slide.
+
+    Parameters
+    ----------
+    image
+        A file, or an RGB array. If the file is in a project, the project's corrections apply.
+    pixel_size
+        µm to a pixel. Needed unless the file or its project states it.
+    settings
+        Settings, or the name of a preset. By default the model's own, or else `default`.
+    model
+        From `load_model` or `train`. By default the bundled model.
+    single_cell
+        The image is a crop around one cell.
+    """
+    settings, model = _chosen(settings, model)
+    if isinstance(image, str | Path):
+        picture, annotations = open_job(_job(Path(image)), pixel_size)
+    else:
+        picture, annotations = Picture.from_array(image, pixel_size), None
+    cells = measure_picture(picture, settings, model, single_cell)
+    return finish(picture, cells, settings, model, annotations, single_cell)
+
+
+def export(result: Result, out: str | Path, formats: Iterable[str] = ()) -> None:
+    """Write what `napari-sputum analyze` writes, with any further `formats`."""
+    name, path = result.picture.name, result.picture.path
+    outcome = Outcome(name, name, result, " ".join(result.cautions))
+    if path:
+        outcome = outcome_of(_job(path, name), result)
+    given = result.picture.scale if result.picture.scale_source == "user" else None
+    images = write_outcomes([outcome], Path(out), formats, given)
+    if images["status"].iat[0] == "failed":
+        raise InputError(str(images["message"].iat[0]))
+
+
+def analyze_files(
+    inputs: Paths,
+    out: str | Path,
+    pixel_size: float | None = None,
+    settings: Settings | str | None = None,
+    *,
+    model: Model | None = None,
+    single_cell: bool = False,
+    formats: Iterable[str] = (),
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+) -> pd.DataFrame:
+    """Analyse files and folders into `out`, resuming an interrupted run. Returns `images.csv`.
+
+    An image that fails is reported in its row, and the others go on.
+    """
+    formats, jobs = check_formats(formats), jobs_for(_paths(inputs))
+    if pixel_size is None:
+        _require_scale(jobs)
+    else:
+        check_pixel_size(pixel_size)
+    cache = Path(out, WORK_FOLDER, "cache")
+    batch = Batch(*_chosen(settings, model), cache, pixel_size, single_cell, workers, scheduler)
+    return write_outcomes(batch.run(jobs, progress), Path(out), formats, pixel_size)
+
+
+def _require_scale(jobs: list[Job]) -> None:
+    """Stop at once if the first readable image has no pixel size: the rest will have none either."""
+    for job in jobs:
+        try:
+            picture = open_job(job, None)[0]
+        except InputError:
+            continue
+        check_pixel_size(picture.scale)
+        return
+
+
+def train(
+    datasets: Paths,
+    settings: Settings | str | None = None,
+    *,
+    model: Model | None = None,
+    pixel_size: float | None = None,
+    from_scratch: bool = False,
+    progress: Progress = no_progress,
+) -> tuple[Model, Gain | None]:
+    """Teach a model the labelled cells of projects or data sets; of `train`, if there are splits.
+
+    With Bayes detection, painted pixels also retrain its histograms. `from_scratch` fits the
+    classifier to these cells alone, and then there is no earlier model to measure a gain against.
+    """
+    from napari_sputum.evaluation.detection import painted_colours
+
+    settings, model = _chosen(settings, model)
+    folders = _paths(datasets)
+    images = [image for folder in folders for image in read_dataset(folder, "train", pixel_size)]
+    study = Study(images, settings, model, progress)
+    if settings.detection.method == "bayes" and any(image.pixels() for image in images):
+        colours = Colours.pooled(map(painted_colours, study.samples()))
+        study.model = model = dataclasses.replace(model, colours=colours, settings=settings)
+        if all(image.marks.empty for image in images):
+            return dataclasses.replace(model, name="Painted colours", seen=study.hashes), None
+    if from_scratch:
+        return dataclasses.replace(
+            fit_afresh(study.examples, settings), colours=model.colours
+        ), None
+    own = {name: call for folder in folders for name, call in Project(folder).state.classes.items()}
+    return teach(model, study.examples, settings, dict(own))
+
+
+def evaluate(
+    dataset: str | Path,
+    out: str | Path | None = None,
+    settings: Settings | str | None = None,
+    *,
+    model: Model | None = None,
+    split: str | None = None,
+    pixel_size: float | None = None,
+    experiments: Iterable[str] | None = None,
+    pair: tuple[str, str] | None = None,
+    progress: Progress = no_progress,
+) -> tuple[list[Finding], dict[str, str]]:
+    """Run experiments on a project or data set, and save their tables and plots to `out`.
+
+    Returns the findings, and for each experiment that the labels do not allow, the reason.
+    Without a `split`, a data set's `test` split is used if it has one.
+    """
+    folder = Path(dataset)
+    images = (
+        read_dataset(folder, split, pixel_size) if split else reporting_split(folder, pixel_size)
+    )
+    study = Study(images, *_chosen(settings, model), progress)
+    findings, skipped = [], {}
+    for name in experiments or EXPERIMENTS:
+        try:
+            findings += run_experiment(
+                name, study, **({"pair": pair} if pair and name == "features" else {})
+            )
+        except NeedsLabels as reason:
+            skipped[name] = str(reason)
+    if not findings:
+        raise InputError(" ".join(dict.fromkeys(skipped.values())))
+    if out is not None:
+        save_findings(findings, Path(out))
+    return findings, skipped
+
+
+def autotune(
+    dataset: str | Path,
+    stage: str,
+    settings: Settings | str | None = None,
+    *,
+    model: Model | None = None,
+    pixel_size: float | None = None,
+    progress: Progress = no_progress,
+) -> tuning.Tuning:
+    """Search the `detection` or `segmentation` settings on a project, or a data set's `train`."""
+    images = read_dataset(Path(dataset), "train", pixel_size)
+    return tuning.autotune(Study(images, *_chosen(settings, model), progress), stage)

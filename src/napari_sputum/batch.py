@@ -1,0 +1,184 @@
+"""Analysing many images, or one slide, with every finished tile kept against an interruption."""
+
+import contextlib
+import dataclasses
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from napari_sputum import workers as backends
+from napari_sputum.arrays import Box, Progress, no_progress
+from napari_sputum.cells import Cells
+from napari_sputum.classification.model import Model
+from napari_sputum.errors import Cancelled, InputError, explain
+from napari_sputum.io.cache import Cache
+from napari_sputum.io.images import hash_of, name_images, open_picture
+from napari_sputum.io.projects import Project, default_specimen
+from napari_sputum.picture import Picture
+from napari_sputum.pipeline import finish, measure_tile, part, tiles
+from napari_sputum.result import Result
+from napari_sputum.review.annotations import Annotations, Specimen
+from napari_sputum.settings import Settings
+
+Watcher = Callable[[Picture, list[Cells]], None]
+
+
+class Job(NamedTuple):
+    name: str
+    path: Path
+    project: Project | None = None
+    """Its corrections, pixel size and specimen are used."""
+
+
+class Outcome(NamedTuple):
+    """How one image fared: a result, or in `message` the cause of its failure."""
+
+    name: str
+    specimen: str
+    result: Result | None
+    message: str = ""
+    opinion: Specimen = Specimen()
+
+
+def jobs_for(inputs: Iterable[Path]) -> list[Job]:
+    """A job for each image among these files and folders."""
+    inputs = list(inputs)
+    projects: dict[Path, Project | None] = {}
+    jobs = []
+    for name, path in name_images(inputs).items():
+        if path.parent not in projects:
+            projects[path.parent] = Project.holding(path)
+        jobs.append(Job(name, path, projects[path.parent]))
+    if not jobs:
+        raise InputError(f"There are no images in {', '.join(map(str, inputs))}.")
+    return jobs
+
+
+def open_job(job: Job, pixel_size: float | None) -> tuple[Picture, Annotations]:
+    if job.project is None:
+        return open_picture(job.path, job.name).scaled(pixel_size), Annotations()
+    name = job.project.name_of(job.path)
+    picture = dataclasses.replace(job.project.picture(name, pixel_size), name=job.name)
+    return picture, job.project.annotations(name)
+
+
+def outcome_of(job: Job, result: Result | None, message: str = "") -> Outcome:
+    project = job.project
+    name, folder = (
+        (project.name_of(job.path), project.folder) if project else (job.name, job.path.parent)
+    )
+    specimen = default_specimen(name, bool(result and result.picture.is_slide), folder.name)
+    if result:
+        specimen = result.annotations.specimen or specimen
+        message = " ".join([project.mismatch(name) if project else "", *result.cautions]).strip()
+    opinion = project.state.specimens.get(specimen) if project else None
+    return Outcome(job.name, specimen, result, message, opinion or Specimen())
+
+
+class _Started(NamedTuple):
+    job: Job
+    picture: Picture
+    annotations: Annotations
+    parts: list[Future[Cells]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    settings: Settings
+    model: Model
+    cache_folder: Path
+    pixel_size: float | None = None
+    single_cell: bool = False
+    workers: int | None = None
+    """Processes; by default one for each core. With 0, tiles are measured in this process."""
+    scheduler: str | None = None
+
+    @cached_property
+    def cache(self) -> Cache:
+        return Cache(self.cache_folder, self.settings, self.model, self.single_cell)
+
+    def run(
+        self, jobs: list[Job], progress: Progress = no_progress, so_far: Watcher | None = None
+    ) -> Iterator[Outcome]:
+        """An outcome for each job, in order. `so_far` sees a slide's tiles as they finish."""
+        waiting = deque(jobs)
+        running: deque[_Started | Outcome] = deque()
+        with contextlib.ExitStack() as stack:
+            workers = self._workers(jobs, stack)
+            width = workers.width if workers else 1
+            threads = ThreadPoolExecutor(width, "sputum-batch")
+            stack.callback(threads.shutdown, wait=False, cancel_futures=True)
+            for done in range(len(jobs)):
+                while waiting and len(running) < 2 * width:
+                    running.append(self._start(waiting.popleft(), threads, workers))
+                first = running.popleft()
+                share = part(progress, done / len(jobs), (done + 1) / len(jobs))
+                yield self._collect(first, share, so_far) if isinstance(first, _Started) else first
+
+    def _workers(self, jobs: list[Job], stack: contextlib.ExitStack) -> backends.Workers | None:
+        if self.scheduler:
+            return stack.enter_context(backends.cluster(self.scheduler))
+        # Starting processes takes longer than a few fields do.
+        few = (
+            len(jobs) < 16
+            and sum(job.path.stat().st_size for job in jobs if job.path.exists()) < 1e8
+        )
+        if self.workers == 0 or (self.workers is None and few):
+            return None
+        return stack.enter_context(
+            backends.processes(self.workers or backends.default_worker_count())
+        )
+
+    def _start(
+        self, job: Job, threads: ThreadPoolExecutor, workers: backends.Workers | None
+    ) -> _Started | Outcome:
+        try:
+            picture, annotations = open_job(job, self.pixel_size)
+            picture.check_whole_cell(self.single_cell)
+            image = hash_of(picture), picture.scale
+        except (InputError, OSError) as error:
+            return outcome_of(job, None, explain(error))
+        colours = self.model.colours if self.settings.detection.method == "bayes" else None
+
+        def measure(tile: Box) -> Cells:
+            if (cells := self.cache.get(*image, tile)) is not None:
+                return cells
+            if workers and picture.path:
+                task = backends.Task(
+                    picture.path, *image, tile, self.settings, colours, self.single_cell
+                )
+                cells = workers.run(task)
+            else:
+                cells = measure_tile(picture, tile, self.settings, self.model, self.single_cell)
+            self.cache.put(*image, tile, cells)
+            return cells
+
+        return _Started(
+            job, picture, annotations, [threads.submit(measure, t) for t in tiles(picture)]
+        )
+
+    def _collect(self, started: _Started, progress: Progress, so_far: Watcher | None) -> Outcome:
+        job, picture, annotations, pending = started
+        measured: list[Cells] = []
+        try:
+            for tile in pending:
+                progress(len(measured) / len(pending))
+                while not wait([tile], 0.1).done:
+                    progress(len(measured) / len(pending))
+                measured.append(tile.result())
+                if so_far and len(pending) > 1:
+                    so_far(picture, measured)
+            cells = Cells.joined(measured)
+            result = finish(
+                picture, cells, self.settings, self.model, annotations, self.single_cell
+            )
+            return outcome_of(job, result)
+        except Cancelled:
+            raise
+        except Exception as error:  # whatever it is, it costs only this image
+            for tile in pending:
+                tile.cancel()
+            return outcome_of(job, None, explain(error))

@@ -1,0 +1,86 @@
+"""The names of features, calls and flags. Light enough for the command line's help to import."""
+
+from typing import NamedTuple
+
+
+class Feature(NamedTuple):
+    title: str
+    help: str
+    skewed: bool = False
+    """Classifiers and plots take its logarithm."""
+
+
+# fmt: off
+MEASURED = {
+    "nc_ratio": Feature(
+        "NC ratio", "Nucleus area over cytoplasm area; at most 20, for a bare nucleus.", True),
+    "perimeter_um": Feature("Perimeter (µm)", "Length of the nucleus's smoothed contour.", True),
+    "density_grey": Feature("Density (grey)", "Mean grey level of the nucleus; glass is 245."),
+    "curvature_deg": Feature(
+        "Curvature (°)", "Largest turn between adjacent contour segments of a fixed length."),
+    "circularity": Feature("Circularity", "4π × area / perimeter² of the contour; 1 for a disc."),
+    "eigen_ratio": Feature(
+        "Eigen ratio", "(a/b + b/a) / 2 of the nucleus's covariance eigenvalues.", True),
+    "density_red": Feature("Density (red)", "Mean red level of the nucleus."),
+    "density_green": Feature("Density (green)", "Mean green level of the nucleus."),
+    "density_blue": Feature("Density (blue)", "Mean blue level of the nucleus."),
+    "nucleus_area_um2": Feature("Nucleus area (µm²)", "Area of the nucleus.", True),
+    "cell_area_um2": Feature("Cell area (µm²)", "Area of nucleus and cytoplasm together.", True),
+    "nucleus_od": Feature("Optical density", "Mean of log₁₀(glass / grey) over the nucleus."),
+    "integrated_od_um2": Feature(
+        "Integrated OD (µm²)", "Optical density times area: a measure of chromatin.", True),
+    "cytoplasm_od": Feature("Cytoplasm OD", "Mean optical density of the cytoplasm; 0 if none."),
+    "chromatin_contrast_od": Feature(
+        "Chromatin contrast", "Standard deviation of optical density in the nucleus."),
+    "chromatin_grain_od": Feature(
+        "Chromatin grain", "Mean difference in optical density between nuclear pixels 1 µm apart."),
+    "membrane_irregularity": Feature(
+        "Irregularity", "Relative spread of the contour about the nucleus's best ellipse."),
+    "sharpness": Feature(
+        "Sharpness", "Share of the grey step across 4 µm of the membrane that falls within 1 µm."),
+    "shared_border": Feature("Shared border", "Share of the cell's border that touches others."),
+}
+LEARNED = {
+    "learned_atypia": Feature(
+        "Learned atypia", "The patch network's log-odds that an epithelial cell is abnormal."),
+    "learned_debris": Feature(
+        "Learned debris", "The patch network's log-odds of a leukocyte or other debris."),
+}
+# fmt: on
+FEATURES = MEASURED | LEARNED
+PAPER_FEATURES = tuple(MEASURED)[:6]
+
+BENIGN, MALIGNANT, DEBRIS, UNSCORED, UNSURE = "benign", "malignant", "debris", "unscored", "unsure"
+CALLS = (MALIGNANT, BENIGN, DEBRIS, UNSCORED)
+
+COLOURS = {
+    MALIGNANT: "#D55E00",
+    BENIGN: "#0072B2",
+    DEBRIS: "#8C8C8C",
+    UNSCORED: "#F0E442",
+    UNSURE: "#CC79A7",
+}
+"""From Okabe and Ito's palette, which stays distinct to colour-blind eyes."""
+
+
+def colour_of(name: str) -> str:
+    """The users' own classes share one colour."""
+    return COLOURS.get(name, "#009E73")
+
+
+FLAGS = {
+    "edge": "The image's edge cuts the nucleus.",
+    "blurred": "The nuclear membrane is out of focus.",
+    "unfamiliar": "The cell is unlike those the classifier was fitted on.",
+    "several nuclei": "The cell has more than one nucleus.",
+    "shared cytoplasm": "The cell touches others, so its NC ratio is an estimate.",
+    "small dark cluster": "Small, round, dark nuclei are packed together, as in small-cell carcinoma.",
+    "borderline": "Not called malignant, but it scores at least half the threshold.",
+}
+
+CATEGORIES = ("insufficient", "benign", "atypical", "suspicious", "malignant")
+"""Of the WHO reporting system for lung cytopathology. Only a person assigns them."""
+
+EXPORTS = ("geojson", "imagej", "coco", "png", "dataset", "report")
+
+NOTICE = "For research only. Not validated on sputum, and not for diagnosis."

@@ -1,0 +1,118 @@
+"""Cells as a table with an outline to each row: as small for a slide as for a field."""
+
+import dataclasses
+import zlib
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from napari_sputum.arrays import Array, Box
+
+CYTOPLASM, NUCLEUS = 1, 2
+
+
+class Outline(NamedTuple):
+    """The pixels of one cell, compressed, in the coordinates of the whole image."""
+
+    box: Box
+    packed: bytes
+
+    @classmethod
+    def of(cls, parts: Array, box: Box) -> "Outline":
+        """From an array over `box` of 0, `CYTOPLASM` and `NUCLEUS`, not all 0."""
+        rows, columns = np.flatnonzero(parts.any(axis=1)), np.flatnonzero(parts.any(axis=0))
+        tight = parts[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].astype(np.uint8)
+        corner = int(box.top + rows[0]), int(box.left + columns[0])
+        return cls.tight(tight, Box.of(tight.shape, *corner))
+
+    @classmethod
+    def tight(cls, parts: Array, box: Box) -> "Outline":
+        """`of`, for bytes that are already cut to their bounding box."""
+        return cls(box, zlib.compress(parts.tobytes(), 1))
+
+    @property
+    def parts(self) -> Array:
+        pixels = zlib.decompressobj().decompress(self.packed, self.box.area + 1)
+        return np.frombuffer(pixels, np.uint8).reshape(self.box.shape)
+
+    def over(self, window: Box) -> Array:
+        """`parts`, padded or cut to cover another box."""
+        out = np.zeros(window.shape, np.uint8)
+        shared = self.box.clipped(window)
+        out[shared.within(window)] = self.parts[shared.within(self.box)]
+        return out
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        y, x = np.argwhere(self.parts == NUCLEUS).mean(axis=0) + self.box[:2]
+        return float(y), float(x)
+
+
+def draw(outlines: Sequence[Outline], numbers: Array, window: Box) -> tuple[Array, Array]:
+    """Instance labels of cells and of nuclei. Later outlines cover earlier, but never a nucleus."""
+    cells, nuclei = np.zeros(window.shape, np.int32), np.zeros(window.shape, np.int32)
+    for outline, number in zip(outlines, numbers.tolist(), strict=True):
+        shared = outline.box.clipped(window)
+        parts, at = outline.parts[shared.within(outline.box)], shared.within(window)
+        free = nuclei[at] == 0
+        np.copyto(cells[at], number, where=(parts > 0) & free)
+        np.copyto(nuclei[at], number, where=(parts == NUCLEUS) & free)
+    return cells, nuclei
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Cells:
+    """Measured cells.
+
+    `table` has `y`, `x`, `family` (equal for the nuclei of one cell), `nucleus_count`, `at_edge`,
+    `by_person` and the features.
+    """
+
+    table: pd.DataFrame
+    embedding: Array
+    """A row for each cell; no columns if the patch network was not needed."""
+    outlines: list[Outline]
+
+    def __len__(self) -> int:
+        return len(self.outlines)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+        full = [part for part in parts if len(part)] or parts[:1]
+        return cls(
+            pd.concat([part.table for part in full], ignore_index=True),
+            np.vstack([part.embedding for part in full]),
+            [outline for part in full for outline in part.outlines],
+        )
+
+    def take(self, rows: Array) -> "Cells":
+        """The cells at these positions, or where this mask is true."""
+        rows = np.arange(len(self))[rows]
+        table = self.table.iloc[rows].reset_index(drop=True)
+        return Cells(table, self.embedding[rows], [self.outlines[row] for row in rows])
+
+    @cached_property
+    def centres(self) -> Array:
+        return np.column_stack([self.table["y"], self.table["x"]])
+
+    @cached_property
+    def tree(self) -> KDTree:
+        return KDTree(self.centres)
+
+    @cached_property
+    def boxes(self) -> Array:
+        return np.array([outline.box for outline in self.outlines], np.int64).reshape(-1, 4)
+
+    def touching(self, window: Box) -> Array:
+        """Positions of the cells whose boxes reach into the window."""
+        starts, ends = self.boxes[:, :2], self.boxes[:, 2:]
+        return np.flatnonzero(((starts < window[2:]) & (ends > window[:2])).all(axis=1))
+
+    def labels(self, window: Box) -> tuple[Array, Array]:
+        """Instance labels of cells and of nuclei; a cell's number is its position plus 1."""
+        rows = self.touching(window)
+        return draw([self.outlines[row] for row in rows], rows + 1, window)

@@ -1,0 +1,119 @@
+"""What all classifiers share: their inputs, scaling and calibration.
+
+Each method is a module with `fit(x, y, importance, settings)`, which gives named arrays, and
+`decide(weights, x, settings)`, which gives a number that grows with malignancy.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from importlib import import_module
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from napari_sputum.arrays import Array
+from napari_sputum.catalogue import FEATURES
+from napari_sputum.classification import logistic, rules
+from napari_sputum.errors import InputError
+from napari_sputum.settings import ClassificationSettings
+
+FEWEST_CELLS = 3
+"""Of each class, to fit or teach a classifier."""
+
+
+def inputs(table: pd.DataFrame, names: Sequence[str]) -> Array:
+    """The named features as columns, with logarithms of the skewed ones."""
+    for name in set(names) - set(table):
+        raise InputError(f"The model's cells were measured without the feature '{name}'.")
+    columns = [table[name].to_numpy(float) for name in names]
+    return np.column_stack(
+        [
+            np.log(c.clip(1e-3)) if FEATURES[n].skewed else c
+            for n, c in zip(names, columns, strict=True)
+        ]
+    )
+
+
+def _importance(table: pd.DataFrame) -> Array:
+    """How much each cell counts; the bundled cells carry a weight."""
+    return table["weight"].to_numpy(float) if "weight" in table else np.ones(len(table))
+
+
+def folds(labels: Array, groups: Array, count: int) -> list[Array]:
+    """Masks of the held-out rows. No group is parted, and each class is spread evenly.
+
+    A single group cannot be kept whole; then its rows are dealt out one by one.
+    """
+    _, classes = np.unique(labels, return_inverse=True)
+    names, members = np.unique(groups, return_inverse=True)
+    if len(names) == 1:
+        members = np.arange(len(labels))
+    shares = np.zeros((members.max() + 1, classes.max() + 1))
+    np.add.at(shares, (members, classes), 1 / np.bincount(classes)[classes])
+    load = np.zeros((min(count, len(shares)), shares.shape[1]))
+    fold = np.empty(len(shares), int)
+    for group in np.argsort(-shares.max(axis=1), kind="stable"):
+        fold[group] = np.argmin(load @ shares[group] + 1e-9 * load.sum(axis=1))
+        load[fold[group]] += shares[group]
+    return [fold[members] == k for k in range(len(load))]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Classifier:
+    """A fitted classifier, as plain arrays."""
+
+    weights: dict[str, Array]
+
+    @classmethod
+    def fit(
+        cls, table: pd.DataFrame, malignant: Array, groups: Array, settings: ClassificationSettings
+    ) -> "Classifier":
+        """Fit, then calibrate with Platt's sigmoid on decisions from grouped cross-validation."""
+        counts = np.bincount(malignant, minlength=2)
+        if counts.min() < FEWEST_CELLS:
+            raise InputError(
+                f"Fitting needs at least {FEWEST_CELLS} benign and {FEWEST_CELLS} malignant cells; "
+                f"there are {counts[0]} and {counts[1]}."
+            )
+        whole = cls.uncalibrated(table, malignant, settings)
+        decisions = whole.decide(table, settings)
+        for held_out in folds(malignant, groups, 3):
+            if np.ptp(malignant[~held_out].astype(int)):
+                part = cls.uncalibrated(table[~held_out], malignant[~held_out], settings)
+                decisions[held_out] = part.decide(table[held_out], settings)
+        sigmoid = logistic.regress(decisions[:, None], malignant, _importance(table))
+        # With few groups, held-out decisions can run backwards by chance; the ranking must not.
+        if sigmoid[0] <= 0:
+            sigmoid = logistic.regress(
+                whole.decide(table, settings)[:, None], malignant, _importance(table)
+            )
+        return cls(whole.weights | {"sigmoid": sigmoid})
+
+    @classmethod
+    def uncalibrated(
+        cls, table: pd.DataFrame, malignant: Array, settings: ClassificationSettings
+    ) -> "Classifier":
+        if settings.method == "rules":
+            return cls({})
+        x = inputs(table, settings.features)
+        if settings.method == "ann":  # the paper scales these inputs to 0..1
+            centre, spread = x.min(axis=0), np.ptp(x, axis=0)
+        else:
+            centre, spread = x.mean(axis=0), x.std(axis=0)
+        spread = np.where(spread > 1e-9, spread, 1)
+        method = import_module(f"{__package__}.{settings.method}")
+        weights = method.fit((x - centre) / spread, malignant, _importance(table), settings)
+        return cls(weights | {"centre": centre, "spread": spread})
+
+    def decide(self, table: pd.DataFrame, settings: ClassificationSettings) -> Array:
+        if settings.method == "rules":
+            return rules.fired(table, settings).sum(axis=1).to_numpy(float, copy=True)
+        x = (inputs(table, settings.features) - self.weights["centre"]) / self.weights["spread"]
+        method = import_module(f"{__package__}.{settings.method}")
+        return np.asarray(method.decide(self.weights, x, settings))
+
+    def probability(self, table: pd.DataFrame, settings: ClassificationSettings) -> Array:
+        """Of malignancy, for an epithelial cell."""
+        slope, intercept = self.weights["sigmoid"]
+        return np.asarray(expit(slope * self.decide(table, settings) + intercept))

@@ -1,0 +1,47 @@
+"""Reasons to look at a cell again. They never change its call."""
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from napari_sputum.arrays import Array
+from napari_sputum.catalogue import DEBRIS, FLAGS, MALIGNANT
+from napari_sputum.cells import Cells
+from napari_sputum.classification import joined_names
+from napari_sputum.classification.model import Reference
+
+BLURRED_BELOW = 0.4
+SHARED_ABOVE = 0.25
+PACKED_WITHIN = 11.0
+"""µm between the centres of nuclei that count as packed together."""
+
+
+def flag(
+    cells: Cells, calls: pd.DataFrame, reference: Reference, threshold: float, pixel_size: float
+) -> Array:
+    """Each cell's `FLAGS`, as one text."""
+    table, call = cells.table, calls["call"].to_numpy()
+    # An edge cannot be sharper than its pixels.
+    sharp_enough = BLURRED_BELOW * min(1, (0.3 / pixel_size) ** 0.35)
+    raised = [
+        table["at_edge"],
+        table["sharpness"] < sharp_enough,
+        reference.unfamiliar(table) & (call != DEBRIS),
+        table["nucleus_count"] > 1,
+        table["shared_border"] > SHARED_ABOVE,
+        _packed(cells, pixel_size) & (call != MALIGNANT),
+        (calls["score"] >= threshold / 2) & (call != MALIGNANT),
+    ]
+    return joined_names(pd.DataFrame(np.column_stack(raised), columns=list(FLAGS)))
+
+
+def _packed(cells: Cells, pixel_size: float) -> Array:
+    """Small, dark, unlobed nuclei with little cytoplasm, and two or more such neighbours."""
+    table = cells.table
+    small = table["nucleus_area_um2"].between(20, 90) & (table["nc_ratio"] > 0.3)
+    alike = (small & (table["nucleus_od"] > 0.35) & (table["circularity"] > 0.8)).to_numpy(
+        copy=True
+    )
+    centres = cells.centres[alike] * pixel_size
+    alike[alike] = KDTree(centres).query_ball_point(centres, PACKED_WITHIN, return_length=True) >= 3
+    return np.asarray(alike)

@@ -1,0 +1,149 @@
+"""A model: the cells that a classifier was fitted on, and whatever the user has taught it since."""
+
+import dataclasses
+import hashlib
+import json
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_sputum.arrays import Array
+from napari_sputum.catalogue import MEASURED
+from napari_sputum.classification.classifier import Classifier, inputs
+from napari_sputum.classification.lesson import Lesson
+from napari_sputum.detection.colours import Colours
+from napari_sputum.networks import BUNDLED
+from napari_sputum.settings import ClassificationSettings, Settings
+
+CUTS = (
+    "threshold",
+    "votes_needed",
+    "mitosis_is_malignant",
+    "debris",
+    "debris_threshold",
+    "debris_area",
+)
+"""Settings that act after the classifier, and so need no new fit."""
+
+
+def fit_key(settings: ClassificationSettings) -> str:
+    return json.dumps(
+        {name: value for name, value in settings.in_use().items() if name not in CUTS}
+    )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Reference:
+    """Labelled, measured cells. Any classifier can be fitted to them in a moment."""
+
+    table: pd.DataFrame
+    malignant: Array
+    groups: Array
+    upstream: dict[str, Any]
+    """The settings that they were outlined and measured with."""
+    trained_on: str
+    fitted: dict[str, Classifier] = dataclasses.field(default_factory=dict)
+    bundled: bool = False
+
+    def classifier(self, settings: ClassificationSettings) -> Classifier:
+        key = fit_key(settings)
+        if key not in self.fitted:
+            self.fitted[key] = Classifier.fit(self.table, self.malignant, self.groups, settings)
+        return self.fitted[key]
+
+    def ranges(self, names: list[str]) -> Array:
+        """The 10th and 90th percentiles, as (benign or malignant, low or high, feature)."""
+        return np.stack([self._ranges[name] for name in names], axis=2)
+
+    @cached_property
+    def _ranges(self) -> dict[str, Array]:
+        columns = {name: self.table[name].to_numpy() for name in MEASURED}
+        sides = ~self.malignant, self.malignant
+        return {
+            n: np.array([np.quantile(c[side], [0.1, 0.9]) for side in sides])
+            for n, c in columns.items()
+        }
+
+    @cached_property
+    def _spread(self) -> tuple[Array, Array, float]:
+        x = inputs(self.table, list(MEASURED))
+        precision = np.linalg.pinv(np.cov(x.T) * (1 + 0.05 * np.eye(x.shape[1])))
+        centred = x - x.mean(axis=0)
+        limit = np.quantile(((centred @ precision) * centred).sum(axis=1), 0.995)
+        return x.mean(axis=0), precision, float(limit)
+
+    def unfamiliar(self, table: pd.DataFrame) -> Array:
+        """True for cells further from these, by Mahalanobis distance, than 99.5% of these are."""
+        centre, precision, limit = self._spread
+        centred = inputs(table, list(MEASURED)) - centre
+        return np.asarray(((centred @ precision) * centred).sum(axis=1) > limit)
+
+
+@cache
+def bundled_reference(detection: str, segmentation: str) -> Reference:
+    """The one fitted after these methods. A method that has none yet borrows the network's."""
+    from napari_sputum.io.models import load_model
+
+    path = BUNDLED / f"{detection}.{segmentation}.npz"
+    reference = load_model(path if path.exists() else BUNDLED / "network.network.npz").reference
+    assert reference is not None
+    return dataclasses.replace(reference, bundled=True)
+
+
+@cache
+def bundled_hashes() -> dict[str, str]:
+    files = [*sorted(BUNDLED.glob("*.onnx")), *sorted(BUNDLED.glob("*.npz"))]
+    return {file.name: hashlib.sha256(file.read_bytes()).hexdigest()[:16] for file in files}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model:
+    """`Model()` is the bundled model; each part that is set takes the place of the bundled one."""
+
+    name: str = "Bundled cervical model"
+    reference: Reference | None = None
+    lesson: Lesson | None = None
+    colours: Colours | None = None
+    settings: Settings | None = None
+    """The settings in force when it was last trained."""
+    taught_on: str = ""
+    seen: frozenset[str] = frozenset()
+    """Content hashes of the images that it was trained on, beside the bundled networks'."""
+
+    def reference_for(self, settings: Settings) -> Reference:
+        methods = settings.detection.method, settings.segmentation.method
+        return self.reference or bundled_reference(*methods)
+
+    def lesson_for(self, settings: Settings) -> Lesson | None:
+        """The lesson, unless these settings leave out the embedding that it reads."""
+        usable = self.lesson and (settings.needs_embedding or not self.lesson.embedding_size)
+        return self.lesson if usable else None
+
+    def description(self, settings: Settings) -> str:
+        trained_on = self.reference_for(settings).trained_on
+        taught = f" Then taught {self.taught_on}." if self.lesson_for(settings) else ""
+        return f"{self.name}. Trained on {trained_on}.{taught}"
+
+    def departures(self, settings: Settings) -> list[str]:
+        """What has changed since the classifier was fitted. If anything, scores are uncalibrated."""
+        if self.lesson_for(settings) and self.settings:
+            then, now = self.settings.in_use(), settings.in_use()
+            now = {key: value for key, value in now.items() if key.split(".")[1] not in CUTS}
+        else:
+            then, now = self.reference_for(settings).upstream, settings.upstream()
+        changed = [key for key, value in now.items() if then.get(key, value) != value]
+        if self.lesson and not self.lesson_for(settings):
+            changed.append("the lesson from verdicts, which these settings cannot use")
+        if self.colours and settings.detection.method == "bayes" and not self.reference:
+            changed.append("the painted colours")
+        return changed
+
+    def has_seen(self, content_hash: str) -> bool:
+        return content_hash in self.seen or content_hash in _bundled_training_images()
+
+
+@cache
+def _bundled_training_images() -> frozenset[str]:
+    return frozenset((BUNDLED / "training-images.txt").read_text(encoding="ascii").split())

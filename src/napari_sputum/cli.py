@@ -1,0 +1,257 @@
+"""The command line. Heavy imports wait until a command runs, so that help is instant."""
+
+import contextlib
+import io
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from napari_sputum import __version__
+from napari_sputum.catalogue import EXPORTS, NOTICE
+from napari_sputum.errors import InputError
+from napari_sputum.evaluation import EXPERIMENTS
+
+if TYPE_CHECKING:
+    from napari_sputum.classification.model import Model
+    from napari_sputum.io.settings_files import Recipe
+
+app = typer.Typer(
+    help="Find, measure and rank cells in Papanicolaou-stained cytology.\n\n"
+    f"With an image, a folder or nothing in place of a command, it opens napari.\n\n{NOTICE}",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+PixelSize = Annotated[
+    float | None, Option(metavar="UM", help="µm to a pixel; overrides the files' own.")
+]
+Preset = Annotated[str | None, Option(metavar="NAME", help="default or paper.")]
+SettingsFile = Annotated[
+    Path | None, Option("--settings", metavar="FILE", help="A settings.json to repeat.")
+]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="STAGE.NAME=VALUE", help="Change a setting; may be repeated."),
+]
+ModelFile = Annotated[
+    Path | None, Option("--model", metavar="FILE", help="A model that was trained or saved.")
+]
+OutFolder = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
+
+
+def _recipe(
+    inputs: list[Path], preset: str | None, file: Path | None, assignments: list[str] | None,
+    model_file: Path | None,
+) -> "tuple[Recipe, Model]":  # fmt: skip
+    """Settings come from the file or preset, else the model, else the project; then `--set`."""
+    from napari_sputum.classification.model import Model
+    from napari_sputum.io.models import load_model
+    from napari_sputum.io.projects import Project
+    from napari_sputum.io.settings_files import Recipe, load_recipe
+    from napari_sputum.settings import Settings
+
+    if preset and file:
+        raise InputError("Give --preset or --settings, not both.")
+    recipe, model = Recipe(Settings.preset(preset or "default")), Model()
+    if file:
+        recipe = load_recipe(file)
+    elif not preset and len(inputs) == 1 and inputs[0].is_dir():
+        project = Project(inputs[0])
+        recipe, model = (
+            Recipe(project.state.settings, None, project.state.single_cell),
+            project.model(),
+        )
+    if path := model_file or recipe.model:
+        model = load_model(path)
+        if model.settings and not (file or preset):
+            recipe = recipe._replace(settings=model.settings)
+    return recipe._replace(settings=recipe.settings.assigned(assignments or [])), model
+
+
+@contextlib.contextmanager
+def _progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(title, total=1)
+        yield lambda share: bar.update(task, completed=share)
+
+
+@app.command("open")
+def open_window(
+    target: Annotated[Path | None, Argument(metavar="[IMAGE or PROJECT]")] = None,
+    pixel_size: PixelSize = None,
+) -> None:
+    """Open napari with the dock; with no argument, on an analysed sample."""
+    if target and not target.exists():
+        raise InputError(f"There is no command, file or folder '{target}'. Try --help.")
+    from napari_sputum.gui.launch import launch
+
+    launch(target, pixel_size)
+
+
+@app.command()
+def analyze(
+    inputs: Annotated[list[Path], Argument(metavar="FILES-OR-FOLDERS...")],
+    out: OutFolder,
+    pixel_size: PixelSize = None,
+    single_cell: Annotated[
+        bool, Option("--single-cell", help="Each image is a crop around one cell.")
+    ] = False,
+    preset: Preset = None,
+    settings: SettingsFile = None,
+    assignments: Assignments = None,
+    model: ModelFile = None,
+    export: Annotated[str, Option(metavar="LIST", help=f"Any of {','.join(EXPORTS)}.")] = "",
+    workers: Annotated[
+        int | None, Option(min=0, metavar="N", help="Processes; by default one for each core.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+) -> None:
+    """Analyse images, slides or folders. An interrupted run resumes."""
+    from napari_sputum import api
+
+    recipe, chosen = _recipe(inputs, preset, settings, assignments, model)
+    with _progress_bar("Analysing") as progress:
+        images = api.analyze_files(
+            inputs,
+            out,
+            recipe.pixel_size if pixel_size is None else pixel_size,
+            recipe.settings,
+            model=chosen,
+            single_cell=single_cell or recipe.single_cell,
+            formats=export.split(","),
+            workers=workers,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    failed = images["status"] == "failed"
+    for row in images[failed].itertuples():
+        print(f"Failed: {row.image}: {row.message}", file=sys.stderr)
+    for message, count in (
+        images.loc[~failed & (images["message"] != ""), "message"].value_counts().head(5).items()
+    ):
+        print(f"Caution, {count} image(s): {message}", file=sys.stderr)
+    print(
+        f"{(~failed).sum():,} of {len(images):,} images analysed: {images['cells'].sum():,} cells, "
+        f"{images['malignant'].sum():,} called malignant. Results are in {out}.\n{NOTICE}"
+    )
+    raise typer.Exit(int(failed.any()))
+
+
+@app.command()
+def train(
+    datasets: Annotated[list[Path], Argument(metavar="DATASET...")],
+    out: Annotated[Path, Option(metavar="FILE", help="The model file to write.")],
+    pixel_size: PixelSize = None,
+    preset: Preset = None,
+    settings: SettingsFile = None,
+    assignments: Assignments = None,
+    model: ModelFile = None,
+    from_scratch: Annotated[
+        bool, Option("--from-scratch", help="Fit the classifier to these cells alone.")
+    ] = False,
+) -> None:
+    """Teach the model the verdicts of projects, or the labels of data sets."""
+    from napari_sputum import api
+    from napari_sputum.io.models import save_model
+
+    recipe, start = _recipe(datasets, preset, settings, assignments, model)
+    with _progress_bar("Measuring") as progress:
+        trained, gain = api.train(
+            datasets,
+            recipe.settings,
+            model=start,
+            pixel_size=pixel_size,
+            from_scratch=from_scratch,
+            progress=progress,
+        )
+    save_model(trained, out)
+    print(f"{gain or trained.description(recipe.settings)}\nUse it with --model {out}")
+
+
+@app.command()
+def evaluate(
+    dataset: Annotated[Path, Argument(metavar="DATASET")],
+    out: OutFolder,
+    split: Annotated[
+        str | None, Option(metavar="NAME", help="By default test, if there is one.")
+    ] = None,
+    only: Annotated[str, Option(metavar="LIST", help=f"Any of {','.join(EXPERIMENTS)}.")] = "",
+    pair: Annotated[
+        tuple[str, str] | None, Option(metavar="X Y", help="The decision boundary's features.")
+    ] = None,
+    autotune: Annotated[
+        str | None, Option(metavar="STAGE", help="Instead, tune detection or segmentation.")
+    ] = None,
+    pixel_size: PixelSize = None,
+    preset: Preset = None,
+    settings: SettingsFile = None,
+    assignments: Assignments = None,
+    model: ModelFile = None,
+) -> None:
+    """Run the papers' experiments on a project or data set, as tables and plots."""
+    from napari_sputum import api
+
+    recipe, chosen = _recipe([dataset], preset, settings, assignments, model)
+    if autotune:
+        from napari_sputum.io.settings_files import save_recipe
+
+        with _progress_bar("Tuning") as progress:
+            tuning = api.autotune(
+                dataset,
+                autotune,
+                recipe.settings,
+                model=chosen,
+                pixel_size=pixel_size,
+                progress=progress,
+            )
+        save_recipe(recipe._replace(settings=tuning.settings, model=None), out / "tuned.json")
+        print(f"{tuning}\nUse them with --settings {out / 'tuned.json'}")
+        return
+    names = [name.strip() for name in only.split(",") if name.strip()]
+    with _progress_bar("Evaluating") as progress:
+        findings, skipped = api.evaluate(
+            dataset, out, recipe.settings, model=chosen, split=split, pixel_size=pixel_size,
+            experiments=names, pair=pair, progress=progress,
+        )  # fmt: skip
+    for finding in findings:
+        if len(finding.table) <= 21 and finding.name != "convergence":
+            table = finding.table.iloc[:, :-1].round(3).to_string(index=False)
+            print(f"{finding.title}\n{table}\n{finding.note}\n")
+    for name, reason in skipped.items():
+        print(f"Skipped {name}: {reason}")
+    print(f"Tables and plots are in {out}.")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot encode Greek letters
+        sys.stdout.reconfigure(errors="replace")
+    if arguments == ["--version"]:
+        print(f"napari-sputum {__version__}")
+        return
+    if not arguments or arguments[0] not in (
+        "open",
+        "analyze",
+        "train",
+        "evaluate",
+        "-h",
+        "--help",
+    ):
+        arguments = ["open", *arguments]
+    try:
+        app(arguments, "napari-sputum")
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,102 @@
+"""How the whole pipeline does against the marks and masks. A missed cell counts against it."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from napari_sputum.arrays import Array
+from napari_sputum.catalogue import BENIGN, MALIGNANT
+from napari_sputum.evaluation.matching import pair_up
+from napari_sputum.evaluation.metrics import auc, confusion, interval, rates, ratio
+from napari_sputum.evaluation.study import Finding, Study, group_of, partners
+from napari_sputum.result import Result
+from napari_sputum.truth import LabelledImage, PixelTruth
+
+NUCLEUS_REACH = 4.5
+"""µm between the centres of a masked nucleus and its partner, at most."""
+
+Shares = dict[str, tuple[float, float]]
+"""For each figure, one image's part of its numerator and denominator."""
+
+
+def score_marks(
+    image: LabelledImage, table: pd.DataFrame, pixel_size: float
+) -> tuple[Shares, pd.DataFrame]:
+    """Shares, and the marked cells' `abnormal` and `score`, from an image's calls."""
+    if not image.single_cell:  # a marked cell that was set aside has not been found
+        table = table[table["call"].isin([BENIGN, MALIGNANT])]
+    rows = partners(image, table[["y", "x"]].to_numpy(), pixel_size)
+    known = image.marks["label"].isin([BENIGN, MALIGNANT]).to_numpy()
+    rows, marks = rows[known], image.marks[known]
+    call, score = np.append(table["call"], "")[rows], np.append(table["score"].fillna(0), 0)[rows]
+    abnormal, high = marks["label"].to_numpy() == MALIGNANT, marks["high_grade"].to_numpy(bool)
+    normal = ~abnormal & ((rows >= 0) | image.single_cell)
+    shares: Shares = {
+        "cells_found": (np.sum(rows >= 0), len(rows)),
+        "sensitivity": (np.sum(call[abnormal] == MALIGNANT), abnormal.sum()),
+        "specificity": (np.sum(call[normal] == BENIGN), normal.sum()),
+        "high_grade_sensitivity": (np.sum(call[high] == MALIGNANT), high.sum()),
+    }
+    if len(marks) and image.complete and not image.single_cell and not abnormal.any():
+        shares["false_alarms_per_negative_field"] = np.sum(table["call"] == MALIGNANT), 1
+    return shares, pd.DataFrame({"abnormal": abnormal, "score": score, "group": group_of(image)})
+
+
+def _score_pixels(result: Result, truth: PixelTruth) -> Shares:
+    cells, nuclei = result.labels(truth.box)
+    shares: Shares = {}
+    for name, known, labels in (
+        ("nucleus_dice", truth.nucleus, nuclei),
+        ("cell_dice", truth.cell, cells),
+    ):
+        if (known == 1).any() and (known == 0).any():
+            shares[name] = rates(confusion(known, labels > 0))["dice"], 1
+    if not result.single_cell and truth.nucleus.min() >= 0:
+        parts, count = ndimage.label(truth.nucleus == 1)
+        centres = np.reshape(ndimage.center_of_mass(parts > 0, parts, range(1, count + 1)), (-1, 2))
+        found = result.cells.centres[truth.box.holds(*result.cells.centres.T)]
+        paired = pair_up(centres + truth.box[:2], found, NUCLEUS_REACH / result.picture.scale)
+        shares["nucleus_f1"] = 2 * np.sum(paired >= 0), count + len(found)
+    return shares
+
+
+def summarise(shares: list[tuple[str, Shares]], marked: pd.DataFrame) -> pd.DataFrame:
+    """Each figure with its interval, from the shares of each (group, image)."""
+    parts = defaultdict(list)
+    for group, own in shares:
+        for name, (part, whole) in own.items():
+            parts[name] += [(group, part, whole)] if whole else []
+
+    def quotient(part: Array, whole: Array) -> Callable[[Array], float]:
+        return lambda weight: ratio(weight @ part, weight @ whole)
+
+    rows = []
+    for name in filter(parts.get, parts):
+        groups, part, whole = map(np.array, zip(*parts[name], strict=True))
+        rows.append((name, *interval(quotient(part, whole), groups), whole.sum()))
+    if marked["abnormal"].nunique() == 2:
+        truth, score = marked["abnormal"].to_numpy(bool), marked["score"].to_numpy()
+        rows.append(
+            (
+                "auc",
+                *interval(lambda w: auc(truth, score, w), marked["group"].to_numpy()),
+                len(marked),
+            )
+        )
+    return pd.DataFrame(rows, columns=["figure", "value", "low", "high", "count"])
+
+
+def run(study: Study) -> list[Finding]:
+    shares, marked = [], []
+    for image, picture in study.each():
+        cells = study.cells_of(image, picture)
+        result = Result(picture, cells, study.settings, study.model, single_cell=image.single_cell)
+        own, scores = score_marks(image, result.table, picture.scale)
+        marked.append(scores)
+        every = [own, *(_score_pixels(result, truth) for truth in image.pixels())]
+        shares += [(group_of(image), one) for one in every]
+    note = "Low and high bound a 95% interval from resampling specimens. A missed cell scores 0."
+    return [Finding("screening", "The whole pipeline", summarise(shares, pd.concat(marked)), note)]

@@ -1,0 +1,125 @@
+"""The cells under review, filtered and ordered: one list behind gallery, table and plot."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
+
+from napari_sputum.arrays import Array
+from napari_sputum.catalogue import DEBRIS, FEATURES
+from napari_sputum.gui.session import Selection
+from napari_sputum.result import Result
+
+ORDERS = {"Most suspicious": "suspicious", "Most uncertain": "uncertain"}
+LEADING = ["score", "call", "verdict", "flags", "image", "cell_id"]
+ROOT = QModelIndex()
+
+
+class CellList(QAbstractTableModel):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        self.results: dict[str, Result] = {}
+        self.columns: dict[str, Array] = {}
+        self.order = np.zeros(0, int)
+        """The rows of `columns` that are shown, in the order shown."""
+        self._starts: dict[str, int] = {}
+        self._shown: list[str] = []
+        self._sorting: tuple[str, bool] = "suspicious", True
+        self._filter = ""
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def load(self, results: list[Result]) -> None:
+        self.results = {result.picture.name: result for result in results}
+        sizes = [len(result.cells) for result in results]
+        self._starts = dict(zip(self.results, np.cumsum([0, *sizes]).tolist(), strict=False))
+        parts = [result.arrays for result in results if len(result.cells)]
+        names = [
+            name for name in (parts[0] if parts else ()) if all(name in part for part in parts)
+        ]
+        self.columns = {name: np.concatenate([part[name] for part in parts]) for name in names}
+        self._shown = [
+            name for name in (*LEADING, "class", "rules_fired", *FEATURES) if name in names
+        ]
+        self.arrange()
+
+    def update_verdicts(self, result: Result) -> None:
+        """In place, so that no cell moves from under the reviewer's eye."""
+        name = result.picture.name
+        if name in self.results and self.results[name].cells is result.cells and len(result.cells):
+            self.results[name], start = result, self._starts[name]
+            self.columns["verdict"][start : start + len(result.cells)] = result.verdicts
+            self.dataChanged.emit(self.index(0, 0), self.index(len(self) - 1, len(self._shown) - 1))
+
+    def arrange(
+        self, order: str | None = None, only: str | None = None, descending: bool = True
+    ) -> None:
+        """`order` is one of `ORDERS` or a column; `only` is like `call:benign` or `flag:edge`."""
+        self._sorting = (order, descending) if order else self._sorting
+        self._filter = self._filter if only is None else only
+        self.beginResetModel()
+        self.order = np.zeros(0, int)
+        if self.columns:
+            rows = np.flatnonzero(self._matching())
+            rank = pd.factorize(self._sort_key()[rows], sort=True)[0]
+            self.order = rows[np.argsort(-rank if self._sorting[1] else rank, kind="stable")]
+        self.endResetModel()
+
+    def _matching(self) -> Array:
+        kind, _, wanted = self._filter.partition(":")
+        if kind == "flag":
+            codes, texts = pd.factorize(self.columns["flags"])
+            return np.array([wanted in text.split("; ") for text in texts], bool)[codes]
+        if kind == "reviewed":
+            return np.asarray((self.columns["verdict"] != "") == (wanted == "yes"))
+        return (
+            np.asarray(self.columns[kind] == wanted)
+            if kind
+            else np.ones(len(self.columns["score"]), bool)
+        )
+
+    def _sort_key(self) -> Array:
+        score = np.nan_to_num(self.columns["score"], nan=2)  # what could not be scored comes first
+        if self._sorting[0] == "uncertain":
+            threshold = next(iter(self.results.values())).settings.classification.threshold
+            odds = np.log(score.clip(1e-6, 1 - 1e-6) / (1 - score).clip(1e-6))
+            return np.asarray(-np.abs(odds - np.log(threshold / (1 - threshold))))
+        return self.columns.get(self._sorting[0], score - (self.columns["call"] == DEBRIS))
+
+    def value(self, position: int, column: str) -> Any:
+        return self.columns[column][self.order[position]]
+
+    def selection_at(self, position: int) -> Selection:
+        return Selection(*(self.value(position, column) for column in ("image", "y", "x")))
+
+    def position_of(self, image: str, row: int) -> int | None:
+        if image not in self._starts:
+            return None
+        found = np.flatnonzero(self.order == self._starts[image] + row)
+        return int(found[0]) if len(found) else None
+
+    def rowCount(self, parent: Any = ROOT) -> int:
+        return len(self.order)
+
+    def columnCount(self, parent: Any = ROOT) -> int:
+        return len(self._shown)
+
+    def data(self, index: Any, role: int = Qt.ItemDataRole.DisplayRole) -> str | None:
+        if role != Qt.ItemDataRole.DisplayRole:
+            return None
+        value = self.value(index.row(), self._shown[index.column()])
+        return f"{value:.2f}" if isinstance(value, float) else str(value)
+
+    def headerData(
+        self, section: int, orientation: Any, role: int = Qt.ItemDataRole.DisplayRole
+    ) -> str | None:
+        if role != Qt.ItemDataRole.DisplayRole or orientation != Qt.Orientation.Horizontal:
+            return None
+        name = self._shown[section]
+        return FEATURES[name].title if name in FEATURES else name.replace("_", " ").capitalize()
+
+    def sort(self, column: int, order: Any = Qt.SortOrder.AscendingOrder) -> None:
+        if 0 <= column < len(self._shown):
+            self.arrange(self._shown[column], descending=order == Qt.SortOrder.DescendingOrder)

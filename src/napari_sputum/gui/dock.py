@@ -1,0 +1,167 @@
+"""The dock, and the stages as docks of their own."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import napari
+from qtpy.QtCore import QSize
+from qtpy.QtWidgets import QFileDialog, QLabel, QMenu, QPushButton, QTabWidget
+
+from napari_sputum.catalogue import NOTICE
+from napari_sputum.gui.batch_actions import ExportDialog, analyze_all, export
+from napari_sputum.gui.correct_panel import CorrectPanel
+from napari_sputum.gui.evaluate_panel import EvaluatePanel
+from napari_sputum.gui.paint_panel import PaintPanel
+from napari_sputum.gui.panel import Docked, Panel, choice, row, scrolling, text
+from napari_sputum.gui.review_panel import ReviewPanel
+from napari_sputum.gui.scale_panel import ScalePanel
+from napari_sputum.gui.specimen_panel import SpecimenPanel
+from napari_sputum.gui.stage_panels import StagePanel, TunePanel
+from napari_sputum.gui.status_panel import StatusPanel
+from napari_sputum.gui.teach_panel import TeachPanel
+from napari_sputum.io.images import SUFFIXES
+
+
+class SputumDock(Docked):
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__(napari_viewer)
+        self.column.setContentsMargins(4, 2, 4, 2)
+        self.setMinimumWidth(372)
+        self.setStyleSheet("QTabBar::tab { min-width: 0; padding: 3px 9px }")
+        opener = QPushButton("Open")
+        opener.setMenu(menu := QMenu(opener))
+        menu.addAction("Folder or project…", self._open_folder)
+        menu.addAction("Image or slide…", self._open_file)
+        self.images = choice({}, "The project's images.")
+        self.images.activated.connect(self.guarded(partial(self.step, 0)))
+        self.previous = self.button("‹", partial(self.step, -1), "Previous image.", ",")
+        self.next = self.button("›", partial(self.step, 1), "Next image.", ".")
+        self.scale, self.status = ScalePanel(napari_viewer), StatusPanel(napari_viewer)
+        self.slide = self.button(
+            "Analyze slide", self._analyze_slide, "The whole slide, in the background."
+        )
+        self.all = self.button(
+            "Analyze all", self._analyze_all, "Every image of the project, in the background."
+        )
+        self.export = self.button("Export…", self._export, "Write tables, labels and a report.")
+        for button in (self.slide, self.all, self.export):
+            self.status.actions_row.addWidget(button)
+
+        self.tune, self.review = TunePanel(napari_viewer), ReviewPanel(napari_viewer)
+        self.paint, self.correct = PaintPanel(napari_viewer), CorrectPanel(napari_viewer)
+        self.specimen, self.teach = SpecimenPanel(napari_viewer), TeachPanel(napari_viewer)
+        self.evaluate = EvaluatePanel(napari_viewer)
+        self.tabs = QTabWidget()
+        pages = {
+            "Tune": self.tune,
+            "Review": self.review,
+            "Annotate": self._sections(
+                {"Correct cells": self.correct, "Paint ground truth": self.paint}
+            ),
+            "Project": self._sections({"Specimen": self.specimen, "Model": self.teach}),
+            "Evaluate": self.evaluate,
+        }
+        for title, page in pages.items():
+            page.column.setContentsMargins(2, 4, 2, 2)
+            self.tabs.addTab(scrolling(page), title)
+        notice = text(NOTICE)
+        notice.setStyleSheet("font-size: 10px")
+        self.undo = self.button(
+            "Undo", partial(self._retrace, "undo"), "Strokes, corrections and verdicts.", "Ctrl+Z"
+        )
+        self.redo = self.button("Redo", partial(self._retrace, "redo"), key="Ctrl+Shift+Z")
+        self.add(
+            row(opener, self.previous, self.images, self.next, wide=2), self.scale, self.status
+        )
+        self.add(self.tabs, stretch=1)
+        self.add(row(notice, self.undo, self.redo, wide=0))
+        self.session.opened.connect(self._refresh)
+        self._refresh()
+
+    def sizeHint(self) -> QSize:
+        return QSize(384, 2000)
+
+    def _sections(self, panels: dict[str, Panel]) -> Panel:
+        page = Panel(self.viewer)
+        for title, panel in panels.items():
+            page.add(QLabel(f"<b>{title}</b>"), panel)
+            page.column.addSpacing(8)
+        page.column.addStretch()
+        return page
+
+    def _refresh(self) -> None:
+        book, picture = self.session.book, self.session.picture
+        names = book.project.images if book else []
+        if names != [self.images.itemText(index) for index in range(self.images.count())]:
+            self.images.clear()
+            self.images.addItems(names)
+        if picture:
+            self.images.setCurrentIndex(self.images.findText(picture.name))
+        self.slide.setVisible(bool(picture and picture.is_slide))
+        self.all.setVisible(len(names) > 1)
+        for widget in (self.previous, self.next, self.images):
+            widget.setEnabled(bool(names))
+        self.export.setEnabled(picture is not None)
+
+    def step(self, by: int) -> None:
+        self.images.setCurrentIndex((self.images.currentIndex() + by) % self.images.count())
+        self.session.selection = None
+        self.session.open_image(self.images.currentText())
+
+    def _open_folder(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "Open a folder of images"):
+            self.session.open_path(Path(folder))
+
+    def _open_file(self) -> None:
+        kinds = f"Images ({' '.join(f'*{s} *{s.upper()}' for s in sorted(SUFFIXES))})"
+        if name := QFileDialog.getOpenFileName(self, "Open an image or slide", "", kinds)[0]:
+            self.session.open_path(Path(name))
+
+    def _analyze_slide(self) -> None:
+        analyze_all(self.session, [self.images.currentText()])
+        self.tabs.setCurrentIndex(1)
+
+    def _analyze_all(self) -> None:
+        analyze_all(self.session, self.session.workbook().project.images)
+        self.review.scope.setCurrentIndex(1)
+        self.tabs.setCurrentIndex(1)
+
+    def _export(self) -> None:
+        dialog = ExportDialog(self, self.session)
+        if dialog.exec():
+            export(self.session, *dialog.request())
+
+    def _retrace(self, direction: str) -> None:
+        """The key is ours in the whole window, so pass it on to a layer of the user's own."""
+        active: Any = self.viewer.layers.selection.active
+        theirs = hasattr(active, direction) and not self.viewport.layers.owns(active)
+        getattr(active if theirs else self.session, direction)()
+
+
+class _StageDock(Docked):
+    stage: str
+
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__(napari_viewer)
+        self.setMinimumWidth(340)
+        self.panel = StagePanel(napari_viewer, self.stage)
+        self.panel.column.addStretch()
+        self.add(ScalePanel(napari_viewer), StatusPanel(napari_viewer))
+        self.add(scrolling(self.panel), stretch=1)
+
+
+class DetectionDock(_StageDock):
+    stage = "detection"
+
+
+class SegmentationDock(_StageDock):
+    stage = "segmentation"
+
+
+class FeaturesDock(_StageDock):
+    stage = "features"
+
+
+class ClassificationDock(_StageDock):
+    stage = "classification"

@@ -1,0 +1,240 @@
+"""The Review tab: ranked cells as gallery, table or plot, and a verdict with one key."""
+
+from functools import partial
+from typing import Any
+
+import napari
+import numpy as np
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QGridLayout, QInputDialog, QStackedWidget, QTableView
+
+from napari_sputum.catalogue import BENIGN, CALLS, DEBRIS, FLAGS, MALIGNANT, PAPER_FEATURES, UNSURE
+from napari_sputum.errors import InputError
+from napari_sputum.features.shape import contour, turning
+from napari_sputum.gui.cell_list import ORDERS, CellList
+from napari_sputum.gui.drawings import Curve, Ranges
+from napari_sputum.gui.gallery import Gallery
+from napari_sputum.gui.panel import Panel, choice, row, text
+from napari_sputum.gui.scatter import Scatter
+from napari_sputum.gui.teach_panel import retrain
+from napari_sputum.result import Result
+from napari_sputum.review import edits
+
+VERDICT_KEYS = {BENIGN: "B", MALIGNANT: "M", DEBRIS: "D", UNSURE: "U"}
+FILTERS = (
+    {"All cells": "", "Not reviewed": "reviewed:no", "Reviewed": "reviewed:yes"}
+    | {f"Called {call}": f"call:{call}" for call in CALLS}
+    | {f"Flag: {name}": f"flag:{name}" for name in FLAGS}
+)
+PAPER_CURVATURE = 50
+MOST_CLASSES = 9
+
+
+class ReviewPanel(Panel):
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__(napari_viewer)
+        self.cells = CellList(self)
+        self._recaller = self.session.helper()
+        self._stale = True
+        self.scope = choice({"This image": False, "Whole project": True}, "Whose cells to list.")
+        self.order = choice(ORDERS, "Which cells come first. Uncertain ones teach the model most.")
+        self.filter = choice(FILTERS, "Which cells to list.")
+        self.view = choice({"Gallery": 0, "Table": 1, "Scatter plot": 2})
+        self.scope.currentIndexChanged.connect(self._recall)
+        self.order.activated.connect(self._arrange)
+        self.filter.currentIndexChanged.connect(self._arrange)
+
+        self.gallery, self.scatter = Gallery(self.cells, self.session.helper()), Scatter(self.cells)
+        self.table = QTableView()
+        self.table.setModel(self.cells)
+        self.table.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.DescendingOrder)
+        self.table.setSortingEnabled(True)
+        self.table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        self.table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+        self.table.verticalHeader().hide()
+        self.table.verticalHeader().setDefaultSectionSize(20)
+        self.table.selectionModel().currentRowChanged.connect(self._row_picked)
+        self.pages = QStackedWidget()
+        for page in (self.gallery, self.table, self.scatter):
+            self.pages.addWidget(page)
+        self.view.currentIndexChanged.connect(self.pages.setCurrentIndex)
+        self.gallery.picked.connect(self.pick)
+        self.scatter.plot.picked.connect(self.pick)
+
+        self.about = text()
+        self.about.setWordWrap(False)
+        self.ranges = Ranges(["nucleus_area_um2", *PAPER_FEATURES[:1], *PAPER_FEATURES[2:]])
+        self.curvature = Curve("Contour's turning", PAPER_CURVATURE)
+        self.curvature.setToolTip(
+            "Curvature along the nucleus's contour. The dotted line is the paper's 50°."
+        )
+        self.details = Panel(napari_viewer)
+        self.details.add(self.about, row(self.ranges, self.curvature, wide=0))
+        self.verdicts = {
+            name: self.button(f"{name.capitalize()} ({key})", partial(self.judge, name), key=key)
+            for name, key in VERDICT_KEYS.items()
+        }
+        self._own = QGridLayout()
+        self.retrain = self.button(
+            "Retrain", partial(retrain, self.session), "Teach the model your verdicts.", "T"
+        )
+        clear = self.button(
+            "Clear", partial(self.judge, None), "Take the cell's verdict away.", "0"
+        )
+        new = self.button(
+            "New class…", self._ask_for_class, "Such as macrophage or bronchial cell."
+        )
+        self.add(row(self.scope, self.order), row(self.filter, self.view))
+        self.add(self.pages, stretch=1)
+        self.add(
+            self.details, row(*self.verdicts.values()), self._own, row(clear, new, self.retrain)
+        )
+
+        self.cells.modelReset.connect(self._show_selection)
+        self.session.results_changed.connect(self._reload)
+        self.session.opened.connect(self._reload)
+        self.session.settings_changed.connect(self._recall)
+        self.session.annotated.connect(self._annotated)
+        self.session.selected.connect(self._selected)
+
+    def showEvent(self, event: Any) -> None:
+        super().showEvent(event)
+        self.gallery.setFocus()
+        if self._stale:
+            self._recall()
+
+    def _recall(self) -> None:
+        """Bring the other images' results up to date, as far as that needs no new analysis."""
+        self._stale = not self.isVisible()
+        self._add_own_classes()
+        if self.isVisible() and self.scope.currentData() and self.session.picture:
+            shelf = self.session.shelf()
+            self._recaller.submit(
+                "",
+                lambda request: shelf.recall(shelf.project.images, request.progress),
+                self._recalled,
+            )
+        else:
+            self._recaller.cancel()
+            self._reload()
+
+    def _recalled(self, results: dict[str, Result]) -> None:
+        self.session.take_results(results, replacing=True)
+
+    def _reload(self) -> None:
+        if not self.isVisible():
+            self._stale = True
+            return
+        session = self.session
+        results = dict(sorted(session.results.items())) if self.scope.currentData() else {}
+        if session.result and session.result.picture.name not in results:
+            results[session.result.picture.name] = session.result
+        listed = self.cells.results
+        if results.keys() != listed.keys() or not all(
+            result.scores_as(listed[name]) for name, result in results.items()
+        ):
+            self.cells.load(list(results.values()))
+
+    def _arrange(self) -> None:
+        self.cells.arrange(self.order.currentData(), self.filter.currentData())
+        self.gallery.verticalScrollBar().setValue(0)
+        self.pages.currentWidget().setFocus()
+
+    def _annotated(self, image: str) -> None:
+        if result := self.session.result_of(image):
+            self.cells.update_verdicts(result)
+        self._show_selection()
+
+    def pick(self, position: int) -> None:
+        self.session.select(self.cells.selection_at(position), go_there=True)
+
+    def _row_picked(self, index: Any) -> None:
+        if index.isValid() and index.row() != self.gallery.current:
+            self.pick(index.row())
+
+    def _selected(self) -> None:
+        self._show_selection(reveal=True)
+
+    def _show_selection(self, reveal: bool = False) -> None:
+        found = self.session.selected_cell()
+        position = self.cells.position_of(found[0].picture.name, found[1]) if found else None
+        self.gallery.highlight(position, reveal)
+        self.scatter.plot.current = position
+        self.scatter.plot.update()
+        self.table.clearSelection() if position is None else self.table.selectRow(position)
+        if found:
+            self._describe(*found)
+        else:
+            self.about.setText(f"{len(self.cells):,} cells. Click one, or press an arrow key.")
+            self.ranges.plot({}, np.zeros(0))
+            self.curvature.plot(np.zeros(0))
+
+    def _describe(self, result: Result, number: int) -> None:
+        cell = {name: values[number] for name, values in result.arrays.items()}
+        reasons = [cell.get("class", ""), cell.get("rules_fired", ""), cell["flags"]]
+        self.about.setText(
+            " · ".join(filter(None, [f"{cell['score']:.2f} {cell['call']}", *reasons]))
+        )
+        self.about.setToolTip(
+            " ".join(
+                [cell.get("rules_fired", ""), *(FLAGS[f] for f in cell["flags"].split("; ") if f)]
+            )
+        )
+        names = self.ranges.names
+        self.ranges.plot(
+            {name: cell[name] for name in names},
+            result.model.reference_for(result.settings).ranges(names),
+        )
+        scale = result.picture.scale
+        outline = contour(result.cells.outlines[number].parts.copy(), scale)
+        self.curvature.plot(turning(*outline, result.settings.features.curvature_step / scale))
+
+    def judge(self, label: str | None) -> None:
+        """Give the selected cell a verdict, and move on to the next that has none."""
+        if (found := self.session.selected_cell()) is None:
+            raise InputError("Select a cell first.")
+        result, number = found
+        name, position = result.picture.name, self.gallery.current
+        notes = self.session.workbook().project.annotations(name)
+        self.session.edit(edits.judge(result, notes, [number], label), name)
+        if label and position is not None:
+            waiting = np.flatnonzero(
+                self.cells.columns["verdict"][self.cells.order[position:]] == ""
+            )
+            if len(waiting):
+                self.pick(position + int(waiting[0]))
+
+    def _ask_for_class(self) -> None:
+        name, accepted = QInputDialog.getText(self, "New class", "Name, such as macrophage:")
+        if accepted and name.strip():
+            calls = [BENIGN, MALIGNANT, DEBRIS]
+            counts_as, accepted = QInputDialog.getItem(
+                self, "New class", "In calls and scores it counts as:", calls, 0, False
+            )
+            if accepted:
+                self.add_class(name, counts_as)
+
+    def add_class(self, name: str, counts_as: str) -> None:
+        book, name = self.session.workbook(), name.strip().lower()[:40]
+        classes = book.project.state.classes
+        if name in (*CALLS, UNSURE, "nucleus", *classes):
+            raise InputError(f"There is already a class named {name}.")
+        if len(classes) >= MOST_CLASSES:
+            raise InputError(f"A project can have {MOST_CLASSES} classes of its own.")
+        book.project.claim()
+        book.update(classes=classes | {name: counts_as})
+        self._add_own_classes()
+
+    def _add_own_classes(self) -> None:
+        wanted = list(self.session.book.project.state.classes) if self.session.book else []
+        present = [name for name in self.verdicts if name not in VERDICT_KEYS]
+        if wanted == present:
+            return
+        for name in present:
+            self.verdicts.pop(name).setParent(None)
+        for index, name in enumerate(wanted):
+            button = self.button(
+                f"{name.capitalize()} ({index + 1})", partial(self.judge, name), key=str(index + 1)
+            )
+            button.setMinimumWidth(40)
+            self._own.addWidget(self.verdicts.setdefault(name, button), index // 3, index % 3)

@@ -1,0 +1,84 @@
+"""The pixel size: asked for once, typed or measured, and always on view."""
+
+import math
+from functools import partial
+
+import napari
+from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QInputDialog, QLabel
+
+from napari_sputum.errors import InputError
+from napari_sputum.gui.panel import Panel, row, text
+from napari_sputum.gui.viewport import Point
+from napari_sputum.picture import PIXEL_SIZES, ScaleSource
+
+TYPICAL = {"20×": 0.5, "40×": 0.25}
+SOURCES = {"user": "", "file": "from the file", "layer": "from the layer", "assumed": "assumed"}
+
+
+class ScalePanel(Panel):
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__(napari_viewer)
+        self.size_box = QDoubleSpinBox()
+        self.size_box.setDecimals(4)
+        self.size_box.setRange(0, PIXEL_SIZES[1])
+        self.size_box.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
+        self.size_box.setToolTip("The width of one pixel on the slide. Type it, and press Enter.")
+        self.size_box.editingFinished.connect(self.guarded(self._typed))
+        self.source = QLabel()
+        measure = self.button("Measure", self._measure, "Drag along something of known length.")
+        self.add(row(QLabel("Pixel size (µm)"), self.size_box, self.source, measure, wide=1))
+
+        self.question = Panel(napari_viewer)
+        self.for_folder = QCheckBox("Also for the folder's other images")
+        self.for_folder.setToolTip("Images that state their own pixel size keep it.")
+        self.for_folder.setChecked(True)
+        self.guesses = {
+            name: self.button(f"Assume {name} ({size:g} µm)", partial(self._set, size, "assumed"))
+            for name, size in TYPICAL.items()
+        }
+        why = "Nuclear size decides most calls, and this image does not state its scale. Type it above, measure it, or to get started:"
+        self.question.add(text(why), row(*self.guesses.values()), self.for_folder)
+        self.add(self.question)
+        self.session.opened.connect(self._refresh)
+        self.session.settings_changed.connect(self._refresh)
+        self.session.scale_needed.connect(self._ask)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        picture = self.session.picture
+        size = picture.pixel_size if picture else None
+        self.setEnabled(picture is not None)
+        self.size_box.setSpecialValueText("unknown")
+        self.size_box.setValue(size or 0)
+        self.source.setText(SOURCES[picture.scale_source] if picture and size else "")
+        self.question.setVisible(picture is not None and size is None)
+
+    def _ask(self) -> None:
+        self.size_box.setFocus()
+        self.size_box.selectAll()
+
+    def _typed(self) -> None:
+        picture, size = self.session.picture, self.size_box.value()
+        if picture and size and abs(size - (picture.pixel_size or 0)) > 6e-5:
+            try:
+                self._set(size, "user")
+            finally:
+                self._refresh()
+
+    def _set(self, size: float, source: ScaleSource) -> None:
+        self.session.said.emit("")
+        self.session.set_pixel_size(size, source, self.for_folder.isChecked())
+
+    def _measure(self) -> None:
+        self.viewport.use_tool(self._measured)
+        self.session.said.emit("Drag along something of known length, such as a scale bar.")
+
+    def _measured(self, start: Point, end: Point) -> None:
+        pixels = math.dist(start, end)
+        if pixels < 5:
+            raise InputError("Drag a longer line.")
+        self.viewport.use_tool(None)
+        question = f"The line is {pixels:.0f} pixels long. How many µm is that?"
+        length, accepted = QInputDialog.getDouble(self, "Pixel size", question, 10, 0.1, 1e5, 1)
+        if accepted:
+            self._set(round(length / pixels, 4), "user")

@@ -1,0 +1,79 @@
+"""The open image's specimen: its counts, and the reviewer's own category and note."""
+
+from collections import Counter
+from typing import Any
+
+import napari
+from qtpy.QtWidgets import QFormLayout, QLineEdit, QPlainTextEdit
+
+from napari_sputum.catalogue import CATEGORIES
+from napari_sputum.gui.panel import Panel, choice, text
+from napari_sputum.review.annotations import Specimen
+
+
+class SpecimenPanel(Panel):
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__(napari_viewer)
+        self._specimen = ""
+        self.name = QLineEdit()
+        self.name.setToolTip("By default the image's folder or slide. Counts and folds go by it.")
+        self.name.editingFinished.connect(self.guarded(self._rename))
+        self.category = choice(
+            {"Not assigned": ""} | {name.capitalize(): name for name in CATEGORIES},
+            "Your category in the WHO system for lung cytopathology. The software never assigns it.",
+        )
+        self.category.activated.connect(self.guarded(self._store))
+        self.note = QPlainTextEdit()
+        self.note.setFixedHeight(54)
+        self.note.setTabChangesFocus(True)
+        self.note.textChanged.connect(self.guarded(self._store))
+        self.counts = text()
+        form = QFormLayout()
+        form.addRow("Specimen", self.name)
+        form.addRow("Your category", self.category)
+        form.addRow("Note", self.note)
+        self.add(form, self.counts)
+        for signal in (self.session.opened, self.session.results_changed, self.session.annotated):
+            signal.connect(self._refresh)
+
+    def showEvent(self, event: Any) -> None:
+        super().showEvent(event)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        book, picture = self.session.book, self.session.picture
+        self.setEnabled(picture is not None)
+        if not self.isVisible() or book is None or picture is None:
+            return
+        self._specimen = book.specimen_of(picture)
+        opinion = book.project.state.specimens.get(self._specimen, Specimen())
+        if not self.name.isModified():
+            self.name.setText(self._specimen)
+        self.category.setCurrentIndex(self.category.findData(opinion.category))
+        if self.note.toPlainText() != opinion.note:
+            self.note.setPlainText(opinion.note)
+        results = [
+            r
+            for r in self.session.results.values()
+            if book.specimen_of(r.picture) == self._specimen
+        ]
+        counts = Counter(name for result in results for name in result.classes)
+        listed = (
+            ", ".join(f"{count:,} {name}" for name, count in counts.most_common()) or "no cells"
+        )
+        self.counts.setText(
+            f"In {len(results)} analysed image(s), by verdict or else by call: {listed}."
+        )
+
+    def _rename(self) -> None:
+        if self.name.isModified():
+            self.name.setModified(False)
+            self.session.edit(self.session.notes.but(specimen=self.name.text().strip() or None))
+
+    def _store(self) -> None:
+        book = self.session.workbook()
+        opinion = Specimen(category=self.category.currentData(), note=self.note.toPlainText())
+        specimens = book.project.state.specimens
+        if opinion != specimens.get(self._specimen, Specimen()):
+            book.project.claim()
+            book.update(specimens=specimens | {self._specimen: opinion})

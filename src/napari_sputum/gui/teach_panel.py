@@ -1,0 +1,90 @@
+"""Retraining from verdicts, and choosing between models."""
+
+from pathlib import Path
+
+import napari
+from qtpy.QtWidgets import QFileDialog
+
+from napari_sputum.classification.model import Model
+from napari_sputum.classification.teaching import Gain, examples_of, teach
+from napari_sputum.errors import InputError
+from napari_sputum.gui.panel import Panel, row, text
+from napari_sputum.gui.runner import Request
+from napari_sputum.gui.session import Session
+from napari_sputum.io.models import load_model, save_model
+from napari_sputum.pipeline import no_cells
+
+MODEL_FILES = "Models (*.npz)"
+
+
+def retrain(session: Session) -> None:
+    book, shelf = session.workbook(), session.shelf()
+    project = book.project
+    project.claim()
+
+    def work(request: Request) -> tuple[Model, Gain]:
+        names = [name for name in project.images if project.annotations(name).verdicts]
+        if not names:
+            raise InputError(
+                "There are no verdicts yet. Give some in the Review tab, then retrain."
+            )
+        results = shelf.recall(names, request.progress)
+        for done, name in enumerate(missing := [name for name in names if name not in results]):
+            request.progress(done / len(missing))
+            picture = project.picture(name)
+            # A slide is not analysed for this: its verdicts carry their cells' outlines.
+            cells = no_cells(shelf.settings) if picture.is_slide else shelf.measure(picture)
+            results[name] = shelf.finish(picture, cells)
+        judged = [(results[name], book.specimen_of(results[name].picture)) for name in names]
+        return teach(
+            shelf.model,
+            examples_of(judged, project.folder.name),
+            shelf.settings,
+            dict(project.state.classes),
+        )
+
+    def done(answer: tuple[Model, Gain]) -> None:
+        session.use_model(answer[0])
+        session.said.emit(f"Retrained on {answer[1]} The Project tab has the way back.")
+
+    session.start_job("Retraining", work, done)
+
+
+class TeachPanel(Panel):
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__(napari_viewer)
+        self.description = text()
+        self.back = self.button(
+            "Go back", self._go_back, "Return to the model before the last change."
+        )
+        self.bundled = self.button(
+            "Bundled", self._use_bundled, "Return to the bundled model. Verdicts are kept."
+        )
+        load = self.button(
+            "Load…", self._load, "Use a saved model, with the settings it was trained with."
+        )
+        save = self.button("Save…", self._save, "For other projects, or for --model.")
+        self.add(self.description, row(self.back, self.bundled, load, save))
+        self.session.settings_changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self.description.setText(self.session.model.description(self.session.settings))
+
+    def _go_back(self) -> None:
+        self.session.use_model(self.session.workbook().earlier_model())
+        self.session.said.emit("")
+
+    def _use_bundled(self) -> None:
+        self.session.use_model(Model())
+        self.session.said.emit("")
+
+    def _load(self) -> None:
+        if name := QFileDialog.getOpenFileName(self, "Load a model", "", MODEL_FILES)[0]:
+            model = load_model(name)
+            self.session.use_model(model)
+            self.session.configure(model.settings or self.session.settings)
+
+    def _save(self) -> None:
+        if name := QFileDialog.getSaveFileName(self, "Save the model", "model.npz", MODEL_FILES)[0]:
+            save_model(self.session.model, Path(name))

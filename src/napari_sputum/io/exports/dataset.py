@@ -1,0 +1,56 @@
+"""A data set folder for `train`, `evaluate` and `training/`. It holds people's labels only."""
+
+import imagecodecs
+import numpy as np
+import pandas as pd
+
+from napari_sputum.batch import Outcome
+from napari_sputum.catalogue import UNSURE
+from napari_sputum.io import datasets
+from napari_sputum.io.atomic import write_text
+from napari_sputum.io.exports.folder import Exporter, OutputFolder
+from napari_sputum.io.tables import write_table
+from napari_sputum.pipeline import tiles
+from napari_sputum.result import Result
+
+MASK_OF_PAINT = np.array(
+    [datasets.UNLABELLED, datasets.OTHER, datasets.CYTOPLASM, datasets.NUCLEUS, datasets.DEBRIS],
+    np.uint8,
+)
+COLUMNS = ["image", "group", "pixel_size_um"]
+
+
+class Format(Exporter):
+    def __init__(self, folder: OutputFolder) -> None:
+        super().__init__(folder)
+        self._images: list[tuple[object, ...]] = []
+        self._points: list[tuple[object, ...]] = []
+        self._single_cell = False
+
+    def add(self, outcome: Outcome, result: Result) -> None:
+        notes, picture = result.annotations, result.picture
+        self._single_cell = result.single_cell
+        for tile in tiles(picture) if notes.has_labels else []:
+            paint = notes.checked(tile)
+            verdicts = [v for v in notes.verdicts if v.label != UNSURE and tile.holds(v.y, v.x)]
+            if not paint.any() and not verdicts:
+                continue
+            name = outcome.name + (f".{tile.top}-{tile.left}" if picture.is_slide else "") + ".png"
+            with self.folder.file(f"dataset/images/{name}") as path:
+                path.write_bytes(imagecodecs.png_encode(picture.read(tile), level=1))
+            if paint.any():
+                with self.folder.file(f"dataset/masks/{name}") as path:
+                    path.write_bytes(imagecodecs.png_encode(MASK_OF_PAINT[paint], level=1))
+            self._images.append(about := (name, outcome.specimen, picture.scale))
+            self._points += [(*about, v.x - tile.left, v.y - tile.top, v.label) for v in verdicts]
+
+    def close(self, images: pd.DataFrame) -> None:
+        description = datasets.Description(
+            single_cell=self._single_cell, masks_mark=["cytoplasm", "nucleus"], complete=False
+        )
+        with self.folder.file("dataset/dataset.json") as path:
+            write_text(path, description.model_dump_json())
+        with self.folder.file("dataset/labels.csv") as path:
+            write_table(pd.DataFrame(self._images, columns=COLUMNS), path)
+        with self.folder.file("dataset/points.csv") as path:
+            write_table(pd.DataFrame(self._points, columns=[*COLUMNS, "x", "y", "label"]), path)

@@ -1,0 +1,155 @@
+"""Label images and GeoJSON, read back as ground truth."""
+
+import json
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from scipy import ndimage
+
+from napari_sputum.arrays import Array, Box
+from napari_sputum.catalogue import DEBRIS, UNSCORED
+from napari_sputum.cells import CYTOPLASM, NUCLEUS, Outline
+from napari_sputum.errors import InputError, reading
+from napari_sputum.io.exports.polygons import mask_of
+from napari_sputum.io.images import MAX_PLAIN_PIXELS, read_labels
+from napari_sputum.review.annotations import DRAFT, LARGEST_OUTLINE, PAINTS, Annotations, Verdict
+
+MAX_GEOJSON_BYTES = 1_000_000_000
+PAIRED = re.compile(r"\.(cells|nuclei|classes)(?=\.\w+$)", re.IGNORECASE)
+
+
+class Imported(NamedTuple):
+    cells: list[Outline]
+    verdicts: list[str]
+    """For each cell, a person's class or ''."""
+    strokes: list[Outline]
+    """Regions of `PAINTS` that are not cells."""
+    whole_image: bool
+    """Whether all that lies outside the cells is background."""
+
+
+def read_truth(path: Path, shape: tuple[int, int] | None) -> Imported:
+    """Read GeoJSON, or label images; for `X.cells.tif`, also the `X.nuclei.tif` beside it."""
+    if path.suffix.lower() in (".geojson", ".json"):
+        with reading(path, "GeoJSON file"):
+            return _from_geojson(path, shape)
+    assert shape is not None
+    if PAIRED.search(path.name):
+        cells, nuclei = (
+            read_labels(path.with_name(PAIRED.sub(kind, path.name)), shape)
+            for kind in (".cells", ".nuclei")
+        )
+    else:
+        mask = read_labels(path, shape)
+        if mask.max() > NUCLEUS:
+            raise InputError(
+                f"{path.name} holds values up to {mask.max()}. A lone mask must hold 0 (other), "
+                "1 (cytoplasm) and 2 (nucleus); name instance labels NAME.cells.tif and NAME.nuclei.tif."
+            )
+        paint = Outline.tight((mask + PAINTS["background"]).astype(np.uint8), Box.of(shape))
+        return Imported([], [], [paint], False)
+    outlines = _from_instances(cells, nuclei)
+    return Imported(outlines, [""] * len(outlines), [], True)
+
+
+def _from_instances(cells: Array, nuclei: Array) -> list[Outline]:
+    both = np.where(nuclei > 0, nuclei, cells)
+    numbers = np.union1d([0], both)  # numbers may have gaps of any size
+    dense = np.searchsorted(numbers, both)
+    outlines = []
+    for number, at in enumerate(ndimage.find_objects(dense), 1):
+        mine = dense[at] == number
+        if (nucleus := mine & (nuclei[at] > 0)).any():
+            outlines.append(
+                Outline.of(mine * CYTOPLASM + nucleus, Box.of(mine.shape, at[0].start, at[1].start))
+            )
+    return outlines
+
+
+def _from_geojson(path: Path, shape: tuple[int, int] | None) -> Imported:
+    if path.stat().st_size > MAX_GEOJSON_BYTES:
+        raise InputError(f"it is larger than {MAX_GEOJSON_BYTES:,} bytes")
+    content = json.loads(path.read_bytes())
+    features = content if isinstance(content, list) else content.get("features", [content])
+    imported = Imported([], [], [], False)
+    for number, feature in enumerate(features, 1):
+        polygon = shapely.geometry.shape(feature["geometry"])
+        if not polygon.area:
+            continue
+        left, top, right, bottom = polygon.bounds
+        if shape and (right > shape[1] + 1 or bottom > shape[0] + 1):
+            raise InputError(
+                f"object {number} reaches to x = {right:g}, y = {bottom:g}, "
+                f"but the image is {shape[1]} × {shape[0]} pixels"
+            )
+        box = Box(max(int(top), 0), max(int(left), 0), int(np.ceil(bottom)), int(np.ceil(right)))
+        box = box.clipped(Box.of(shape)) if shape else box
+        if box.area > LARGEST_OUTLINE:
+            raise InputError(f"object {number} covers more than {LARGEST_OUTLINE:,} pixels")
+        properties = feature.get("properties") or {}
+        name = str((properties.get("classification") or {}).get("name", "")).lower()
+        inside = mask_of(polygon, box)
+        inner = feature.get("nucleusGeometry")
+        if not inner and name in PAINTS:
+            imported.strokes.append(Outline.tight(inside.astype(np.uint8) * PAINTS[name], box))
+            continue
+        nucleus = mask_of(shapely.geometry.shape(inner), box) if inner else inside
+        if nucleus.any():
+            ours = properties.get("metadata") or {}
+            # The model's own call, handed back unchanged, is nobody's verdict.
+            unreviewed = name == UNSCORED or (name == ours.get("call") and not ours.get("verdict"))
+            imported.cells.append(Outline.of((inside | nucleus) * CYTOPLASM + nucleus, box))
+            imported.verdicts.append("" if unreviewed else name)
+    if not imported.cells and not imported.strokes:
+        raise InputError("it holds no polygons")
+    ours = all("call" in ((f.get("properties") or {}).get("metadata") or {}) for f in features)
+    return imported._replace(whole_image=ours)
+
+
+def adopt(
+    imported: Imported, notes: Annotations, whole: Box, found: Array, checked: bool
+) -> Annotations:
+    """Make imported labels the image's ground truth; or if not `checked` by a person, a draft.
+
+    `found` are the centres of the model's present cells, which a whole image's labels replace.
+    """
+    strokes = list(imported.strokes)
+    for outline, verdict in zip(imported.cells, imported.verdicts, strict=True):
+        paints = [
+            0,
+            *(
+                [PAINTS[DEBRIS]] * 2
+                if verdict == DEBRIS
+                else [PAINTS["cytoplasm"], PAINTS["nucleus"]]
+            ),
+        ]
+        strokes.append(Outline.tight(np.array(paints, np.uint8)[outline.parts], outline.box))
+    for block in whole.tiles(2048):
+        near = [stroke for stroke in strokes if stroke.box.clipped(block).area]
+        fill = imported.whole_image and whole.area <= MAX_PLAIN_PIXELS
+        if not near and not fill:
+            continue
+        new = np.full(block.shape, PAINTS["background"] * fill, np.uint8)
+        for stroke in near:
+            shared = stroke.box.clipped(block)
+            pixels = stroke.over(shared)
+            np.copyto(new[shared.within(block)], pixels, where=pixels > 0)
+        old = notes.painted(block)
+        keep = (new == 0) | ((not checked) & (old > 0) & (old <= DRAFT))
+        notes = notes.repainted(np.where(keep, old, new + DRAFT * (not checked)), block)
+    if not checked:
+        return notes
+    verdicts = [
+        Verdict(y=outline.centre[0], x=outline.centre[1], label=label, outline=outline)
+        for outline, label in zip(imported.cells, imported.verdicts, strict=True)
+        if label
+    ]
+    if imported.whole_image:
+        notes = notes.but(drawn=(), removed=(*notes.removed, *map(tuple, found.tolist())))
+    judged = {(round(v.y), round(v.x)) for v in verdicts}
+    earlier = [v for v in notes.verdicts if (round(v.y), round(v.x)) not in judged]
+    drawn = tuple(dict.fromkeys([*notes.drawn, *imported.cells]))
+    return notes.but(drawn=drawn, verdicts=(*earlier, *verdicts))

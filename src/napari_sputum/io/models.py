@@ -1,0 +1,110 @@
+"""Model files. docs/formats.md describes the layout."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_sputum import __version__
+from napari_sputum.arrays import Array
+from napari_sputum.catalogue import FEATURES, LEARNED, MEASURED
+from napari_sputum.classification.classifier import Classifier
+from napari_sputum.classification.lesson import Lesson
+from napari_sputum.classification.model import Model, Reference, bundled_hashes
+from napari_sputum.detection.colours import Colours
+from napari_sputum.errors import InputError, reading
+from napari_sputum.io.archives import below, check_format, prefixed, read_archive, write_archive
+from napari_sputum.settings import Settings
+
+FORMAT = 1
+
+
+def save_model(model: Model, path: Path) -> None:
+    header: dict[str, Any] = {
+        "format": FORMAT,
+        "version": __version__,
+        "name": model.name,
+        "taught_on": model.taught_on,
+        "seen": sorted(model.seen),
+        "settings": model.settings and model.settings.model_dump(),
+        "patch_network": bundled_hashes()["patch.onnx"],
+    }
+    arrays: dict[str, Array] = {}
+    if reference := model.reference:
+        fitted = dict(reference.fitted)
+        if model.settings:  # not every fit that was tried on the way
+            chosen = reference.classifier(model.settings.classification)
+            fitted = {key: fit for key, fit in reference.fitted.items() if fit is chosen}
+        header["reference"] = {
+            "upstream": reference.upstream,
+            "trained_on": reference.trained_on,
+            "bundled": reference.bundled,
+            "fitted": list(fitted),
+        }
+        arrays |= prefixed("cells", {n: c.to_numpy(np.float32) for n, c in reference.table.items()})
+        arrays |= {"malignant": reference.malignant, "groups": reference.groups}
+        for number, classifier in enumerate(fitted.values()):
+            arrays |= prefixed(f"fit{number}", classifier.weights)
+    if lesson := model.lesson:
+        header["lesson"] = {"classes": lesson.classes, "features": lesson.features}
+        names = ("centre", "spread", "weights")
+        arrays |= prefixed("lesson", {name: getattr(lesson, name) for name in names})
+    if model.colours:
+        arrays |= prefixed(
+            "colours", {"codes": model.colours.codes, "counts": model.colours.counts}
+        )
+    write_archive(path, header, arrays, precious=True)
+
+
+def load_model(path: Path | str) -> Model:
+    """Read a model that `napari-sputum train` or the dock saved."""
+    with reading(path, "model"):
+        header, arrays = read_archive(Path(path))
+        check_format(header.get("format"), FORMAT)
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise InputError("some of its numbers are not finite")
+        reference = lesson = colours = None
+        if about := header.get("reference"):
+            table = pd.DataFrame(below("cells", arrays), dtype=float)
+            _check_features(set(table) - {"nucleus_count", "weight"})
+            for name in set(MEASURED) - set(table):
+                raise InputError(f"it lacks the feature '{name}'")
+            fitted = {
+                k: Classifier(below(f"fit{n}", arrays)) for n, k in enumerate(about["fitted"])
+            }
+            reference = Reference(
+                table,
+                arrays["malignant"],
+                arrays["groups"],
+                about["upstream"],
+                about["trained_on"],
+                fitted,
+                about["bundled"],
+            )
+        if about := header.get("lesson"):
+            _check_features(set(about["features"]))
+            lesson = Lesson(about["classes"], tuple(about["features"]), **below("lesson", arrays))
+            if lesson.weights.shape != (len(lesson.centre) + 1, len(lesson.classes)):
+                raise InputError("its lesson's weights do not fit its features and classes")
+        if stored := below("colours", arrays):
+            colours = Colours(stored["codes"].astype(np.uint32), stored["counts"].astype(np.uint32))
+            if colours.counts.shape != (2, len(colours.codes)) or colours.codes.max() >> 24:
+                raise InputError("its colours are damaged")
+        learned = (lesson and lesson.embedding_size) or (
+            reference and set(LEARNED) <= set(reference.table)
+        )
+        if learned and header["patch_network"] != bundled_hashes()["patch.onnx"]:
+            raise InputError(
+                "it needs the learned features of another patch network; train it again"
+            )
+        settings = header["settings"] and Settings.model_validate(header["settings"])
+        seen = frozenset(header["seen"])
+        return Model(
+            header["name"], reference, lesson, colours, settings, header["taught_on"], seen
+        )
+
+
+def _check_features(names: set[str]) -> None:
+    if unknown := sorted(names - set(FEATURES)):
+        raise InputError(f"it needs features that this version lacks: {', '.join(unknown)}")

@@ -1,0 +1,64 @@
+"""`settings.json`: all that is needed to repeat a run."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from napari_sputum import __version__
+from napari_sputum.errors import InputError, reading
+from napari_sputum.io.archives import check_format
+from napari_sputum.io.atomic import write_text
+from napari_sputum.picture import check_pixel_size
+from napari_sputum.settings import Settings
+
+FORMAT = 1
+MAX_BYTES = 1_000_000
+
+
+class Recipe(NamedTuple):
+    settings: Settings
+    pixel_size: float | None = None
+    single_cell: bool = False
+    model: Path | None = None
+
+
+def save_recipe(recipe: Recipe, path: Path, notes: dict[str, Any] | None = None) -> None:
+    """`notes` are for people, and are not read back. The model must lie beside the file."""
+    content = {
+        "format": FORMAT,
+        **recipe.settings.model_dump(),
+        "pixel_size_um": recipe.pixel_size,
+        "single_cell": recipe.single_cell,
+        "model": recipe.model and recipe.model.name,
+        "about": {"version": __version__, **(notes or {})},
+    }
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+
+
+def load_recipe(path: Path) -> Recipe:
+    """Settings that the file leaves out keep their defaults."""
+    with reading(path, "settings file"):
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"it is larger than {MAX_BYTES:,} bytes")
+        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+        if not isinstance(content, dict):
+            raise InputError("it does not hold a JSON object")
+        check_format(content.pop("format", FORMAT), FORMAT)
+        content.pop("about", None)
+        size, model = content.pop("pixel_size_um", None), content.pop("model", None)
+        single_cell = content.pop("single_cell", False)
+        if not isinstance(single_cell, bool):
+            raise InputError("single_cell must be true or false")
+        return Recipe(
+            Settings.model_validate(content),
+            None if size is None else check_pixel_size(float(size)),
+            single_cell,
+            model and path.parent / model,
+        )
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    names = [name for name, _ in pairs]
+    for name in {name for name in names if names.count(name) > 1}:
+        raise InputError(f"'{name}' is given twice")
+    return dict(pairs)

@@ -1,0 +1,1 @@
+"""What people paint, correct and decide, kept apart from what the model computes."""

@@ -1,0 +1,128 @@
+"""A project that is open for editing: undo, and saving in the background."""
+
+import atexit
+import contextlib
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from napari_sputum.classification.model import Model
+from napari_sputum.errors import InputError, explain
+from napari_sputum.io.projects import Project, default_specimen
+from napari_sputum.picture import Picture
+from napari_sputum.review.annotations import Annotations
+
+AUTOSAVE_SECONDS = 0.4
+
+
+class Step(NamedTuple):
+    image: str
+    before: Annotations
+    after: Annotations
+
+
+class Workbook:
+    def __init__(self, project: Project, report: Callable[[str], None]) -> None:
+        """`report` is told, from any thread, when a save fails."""
+        self.project = project
+        self.model = project.model()
+        self._earlier_model: Model | None = None
+        self._report = report
+        self._done: list[Step] = []
+        self._undone: list[Step] = []
+        self._unsaved: dict[str, Callable[[], None]] = {}
+        self._saving = threading.Lock()
+        self._closed = threading.Event()
+        self.refusal = ""
+        """Why this window may only view the project, if so."""
+        if not project.is_new:
+            self.try_to_claim()
+        threading.Thread(target=self._autosave, name="sputum-autosave", daemon=True).start()
+        atexit.register(self.close)
+
+    def try_to_claim(self) -> bool:
+        try:
+            self.project.claim()
+        except InputError as error:
+            self.refusal = str(error)
+        else:
+            self.refusal = ""
+        return not self.refusal
+
+    def specimen_of(self, picture: Picture) -> str:
+        own = self.project.annotations(picture.name).specimen
+        return own or default_specimen(picture.name, picture.is_slide, self.project.folder.name)
+
+    def annotate(self, image: str, annotations: Annotations) -> None:
+        """An edit that can be undone. Raises `InputError` if this window may not write."""
+        self.project.claim()
+        self._done.append(Step(image, self.project.annotations(image), annotations))
+        self._undone.clear()
+        self._store(image, annotations)
+
+    def undo(self) -> Step | None:
+        """The step that was taken back, if there was one."""
+        return self._move(self._done, self._undone)
+
+    def redo(self) -> Step | None:
+        return self._move(self._undone, self._done)
+
+    def _move(self, source: list[Step], target: list[Step]) -> Step | None:
+        if not source:
+            return None
+        image, before, after = source.pop()
+        target.append(step := Step(image, after, before))
+        self._store(image, before)
+        return step
+
+    def _store(self, image: str, annotations: Annotations) -> None:
+        image_hash = self.project.annotate(image, annotations)
+        self._unsaved[image_hash] = partial(self.project.save_annotations, image_hash)
+
+    def update(self, **changes: Any) -> None:
+        """Change the project's state. In a window that only views, the change is not saved."""
+        self.project.state = self.project.state.but(**changes)
+        if self.try_to_claim():
+            self._unsaved["state"] = self.project.save_state
+
+    def use_model(self, model: Model, way_back: bool = True) -> None:
+        self.project.claim()
+        if way_back:
+            self._earlier_model = self.model
+            self._unsaved["earlier"] = partial(
+                self.project.save_model, self.model, "previous-model"
+            )
+        self.model = model
+        self._unsaved["model"] = partial(self.project.save_model, model)
+
+    def earlier_model(self) -> Model:
+        return self._earlier_model or self.project.model("previous-model")
+
+    def flush(self) -> bool:
+        """Write all that is unsaved. What cannot be written stays, and is tried again."""
+        with self._saving:
+            while self._unsaved:
+                key = next(iter(self._unsaved.copy()))
+                save = self._unsaved.pop(key)
+                try:
+                    save()
+                except (OSError, InputError) as error:
+                    self._unsaved.setdefault(key, save)
+                    with contextlib.suppress(RuntimeError):  # the window may be gone
+                        self._report(f"Not saved yet: {explain(error)}. Keep this window open.")
+                    return False
+        return True
+
+    def _autosave(self) -> None:
+        while not self._closed.wait(AUTOSAVE_SECONDS):
+            self.flush()
+
+    def close(self) -> bool:
+        """False, and still open, if there is work that could not be saved."""
+        if not self.flush():
+            return False
+        self._closed.set()
+        self.project.release()
+        atexit.unregister(self.close)
+        return True

@@ -1,0 +1,116 @@
+"""Nuclei and cytoplasm from the networks' maps."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from napari_sputum.arrays import Array, Progress, compiled
+from napari_sputum.field import Field
+from napari_sputum.networks.crop import crop_maps, strongest_part
+from napari_sputum.networks.field import (
+    LARGEST_REACH,
+    PIXEL_SIZE,
+    Maps,
+    enlarge,
+    field_maps,
+    source_positions,
+)
+from napari_sputum.segmentation import Segmentation, nothing
+from napari_sputum.segmentation.growth import grow, grow_evenly, peaks
+from napari_sputum.settings import SegmentationSettings
+
+# All in µm.
+CLOSEST_CENTRES = 2.5
+LARGEST_NUCLEUS_RADIUS = 16.0
+LARGEST_CELL_RADIUS = 52.0
+
+OVERREACH = 2.4
+"""Cells are not round, so cytoplasm may lie this many predicted radii from its nucleus."""
+
+
+def segment(
+    field: Field, mask: Array, settings: SegmentationSettings, progress: Progress
+) -> Segmentation:
+    if field.single_cell:
+        return _segment_crop(field, mask, settings)
+    maps = field_maps(field, progress)
+    grid = maps.grid
+    on_field = [
+        ((np.arange(grid.rgb.shape[axis]) + 0.5) * grid.step + grid.offset[axis]).astype(int)
+        for axis in (0, 1)
+    ]
+    detected = mask.take(on_field[0], 0, mode="clip").take(on_field[1], 1, mode="clip")
+    centres = peaks(
+        maps.centre, round(CLOSEST_CENTRES / PIXEL_SIZE), settings.centre_threshold * 255
+    )
+    centres = centres[detected[tuple(centres.T)]]
+
+    # A faint nucleus is outlined at a share of its own peak, so that a sure centre is never lost.
+    at_centre = maps.nucleus[tuple(centres.T)]
+    cuts = np.append(255, settings.nucleus_threshold * np.minimum(at_centre * 1.2, 255))
+    near_nucleus = maps.nucleus > settings.nucleus_threshold * 40
+    zones = grow_evenly(centres, near_nucleus, LARGEST_NUCLEUS_RADIUS / PIXEL_SIZE)
+    inside = np.flatnonzero(zones)
+    inside = inside[maps.nucleus.ravel()[inside] > cuts[zones.ravel()[inside]]]
+    owner = zones.ravel()[inside]
+    pixels = np.bincount(owner, minlength=len(cuts))
+    kept = pixels * PIXEL_SIZE**2 >= settings.smallest_nucleus
+    cuts[~kept] = 256
+    seeds = np.zeros_like(zones)
+    seeds.ravel()[inside] = owner * kept[owner]
+
+    def mean_over_nuclei(values: Array) -> Array:
+        return (np.bincount(owner, values.ravel()[inside], len(cuts)) / pixels.clip(1))[1:] / 255
+
+    radius = np.sqrt(pixels[1:] / np.pi)
+    epithelial = mean_over_nuclei(maps.epithelial)
+    # A likely leukocyte gets only a rim, so that it takes little from the cell that it lies on.
+    rim = 0.55 * radius + 1.5
+    reach = mean_over_nuclei(maps.reach) * LARGEST_REACH / PIXEL_SIZE
+    reach = np.maximum(rim + (reach - rim) * np.minimum(2 * epithelial, 1), rim)
+    reach = np.minimum(reach, LARGEST_CELL_RADIUS / PIXEL_SIZE / OVERREACH)
+    limit = OVERREACH * settings.cytoplasm_reach
+    territory = grow(seeds, centres.astype(float), reach, detected, maps.border // 12, limit)
+
+    rows, columns = source_positions(grid, field.shape)
+    nearest = rows.round().astype(np.uint32), columns.round().astype(np.uint32)
+    probability = enlarge(maps.nucleus, rows, columns)
+    cells, nuclei = _at_full_size(territory, zones, cuts * 257, probability, mask, *nearest)
+    roomy = kept[1:] & (epithelial > 0.5) & (reach > 2.2 * radius)
+    return Segmentation(cells, nuclei, _twins(maps, centres, radius, roomy))
+
+
+@compiled
+def _at_full_size(
+    territory: Array, zones: Array, cuts: Array, probability: Array, mask: Array,
+    rows: Array, columns: Array,
+) -> tuple[Array, Array]:  # fmt: skip
+    cells, nuclei = np.zeros(mask.shape, np.int32), np.zeros(mask.shape, np.int32)
+    for y in range(rows.size):
+        for x in range(columns.size):
+            zone = zones[rows[y], columns[x]]
+            if zone and probability[y, x] > cuts[zone]:
+                cells[y, x] = nuclei[y, x] = zone
+            elif mask[y, x]:
+                cells[y, x] = territory[rows[y], columns[x]]
+    return cells, nuclei
+
+
+def _twins(maps: Maps, centres: Array, radius: Array, roomy: Array) -> Array:
+    """Epithelial nuclei of like size that touch, in ample cytoplasm, with no border between."""
+    pairs = KDTree(centres).query_pairs(2 * radius.max(initial=0) + 3, output_type="ndarray")
+    a, b = pairs.T
+    touching = np.hypot(*(centres[a] - centres[b]).T) < radius[a] + radius[b] + 2
+    alike = np.abs(np.log(radius[a].clip(1) / radius[b].clip(1))) < 0.25
+    unparted = maps.border[tuple(((centres[a] + centres[b]) // 2).T)] < 64
+    return np.asarray(pairs[touching & alike & unparted & roomy[a] & roomy[b]] + 1)
+
+
+def _segment_crop(field: Field, mask: Array, settings: SegmentationSettings) -> Segmentation:
+    probability = crop_maps(field)[1]
+    peak = probability.max()
+    nucleus = strongest_part(probability, settings.nucleus_threshold * min(1.2 * peak, 1))
+    area = nucleus.sum() * field.pixel_size**2
+    if peak < settings.centre_threshold or area < settings.smallest_nucleus:
+        return nothing(field.shape)
+    cell = strongest_part(mask + nucleus * float(mask.size))
+    return Segmentation(cell.astype(np.int32), nucleus.astype(np.int32), np.zeros((0, 2), int))
