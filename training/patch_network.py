@@ -140,12 +140,12 @@ def train(views: list[Seen], path: Path, steps: int, seed: int) -> None:
         return pixels
 
     def batch() -> tuple[Tensor, Tensor]:
-        return restain(planes_of(np.stack([view(kind) for kind in kinds])), 0.8), targets
+        return restain(planes_of(np.stack([view(kind) for kind in kinds])), 0.7), targets
 
     def loss(output: tuple[Tensor, Tensor], target: Tensor) -> Tensor:
         weights = 1, 0.7, 0.3
         return sum(w * known_entropy(output[1][:, k], target[:, k]) for k, w in enumerate(weights))
 
     network = PatchNet(patch.EMBEDDING_SIZE, 3)
-    fit(network, batch, loss, steps, 2e-3)
+    fit(network, batch, loss, steps, 4e-3)
     export(_Odds(network), path, ["embedding", "odds"])

@@ -78,7 +78,7 @@ def analyze(
 def export(result: Result, out: str | Path, formats: Iterable[str] = ()) -> None:
     """Write what `napari-sputum analyze` writes, with any further `formats`."""
     name, path = result.picture.name, result.picture.path
-    outcome = Outcome(name, name, result, " ".join(result.cautions))
+    outcome = Outcome(name, result.annotations.specimen or name, result, " ".join(result.cautions))
     if path:
         outcome = outcome_of(_job(path, name), result)
     given = result.picture.scale if result.picture.scale_source == "user" else None

@@ -18,7 +18,7 @@ from napari_sputum.review.annotations import Annotations
 from napari_sputum.review.corrections import cells_at, verdict_rows
 from napari_sputum.settings import Settings
 
-PLAUSIBLE_DIAMETER = (3.5, 20.0)
+PLAUSIBLE_DIAMETER = (4.3, 20.0)
 """µm, for the median nucleus of a field."""
 
 
@@ -137,4 +137,4 @@ class Result:
         if not len(self.cells):
             return "No cells found."
         counts = ", ".join(f"{count:,} {call}" for call, count in self.counts.items() if count)
-        return f"{len(self.cells):,} cells: {counts}. Top score {np.nanmax(self._scored['score']):.2f}."
+        return f"{len(self.cells):,} cells: {counts}."

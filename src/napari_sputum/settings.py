@@ -96,7 +96,7 @@ class DetectionSettings(Stage):
         True, "Nucleus rule", "Also take pixels with 2 × green + nucleus Θ < red + blue.",
         only="threshold")
     nucleus_theta: int = setting(
-        25, "Nucleus Θ", "The nucleus rule's own threshold.", (-50, 150), only="threshold")
+        20, "Nucleus Θ", "The nucleus rule's own threshold.", (-50, 150), only="threshold")
     smallest_object: float = setting(
         10.0, "Smallest object", "Smaller specks are dropped as dirt.", (0, 200), unit="µm²")
     largest_hole: float = setting(
@@ -122,11 +122,14 @@ class SegmentationSettings(Stage):
     split_clumps: bool = setting(
         True, "Split clumps", "Divide touching cells among their dark centres.", only=CLASSICAL)
     cell_spacing: float = setting(
-        9.0, "Cell spacing", "Dark centres closer than this belong to one cell.",
+        6.0, "Cell spacing", "Dark centres closer than this belong to one cell.",
         (3, 40), unit="µm", only=CLASSICAL)
     centre_contrast: float = setting(
-        0.07, "Centre contrast", "How much darker than its surroundings a centre must be.",
+        0.1, "Centre contrast", "How much darker than its surroundings a centre must be.",
         (0.01, 0.5), unit="OD", only=CLASSICAL)
+    search_radius: float = setting(
+        9.0, "Search radius", "How far from a cell's dark centre its nucleus is sought.",
+        (4, 40), unit="µm", only=CLASSICAL)
     variant: Literal["grey", "grey_and_position"] = setting(
         "grey_and_position", "Variant", "The space in which modes are sought.",
         only="mean_shift", main=True)
@@ -137,7 +140,7 @@ class SegmentationSettings(Stage):
         12.0, "Range bandwidth", "The Gaussian kernel's σ in grey level.",
         (4, 64), unit="levels", only="mean_shift", main=True)
     spatial_bandwidth: float = setting(
-        6.0, "Spatial bandwidth", "The Gaussian kernel's σ in position.",
+        4.5, "Spatial bandwidth", "The Gaussian kernel's σ in position.",
         (1, 15), unit="µm", only="mean_shift", main=True)
     drop_patches: bool = setting(
         True, "1. Drop tiny patches", "Keep only each mode's largest patches.", only="mean_shift")
@@ -147,7 +150,7 @@ class SegmentationSettings(Stage):
         True, "3. Merge similar", "Merge neighbours of close grey level into the nucleus.",
         only="mean_shift")
     merge_tolerance: float = setting(
-        43.0, "3. Grey tolerance", "How much lighter than the nucleus a merged neighbour may be.",
+        30.0, "3. Grey tolerance", "How much lighter than the nucleus a merged neighbour may be.",
         (0, 128), unit="levels", only="mean_shift")
     clusters: int = setting(
         3, "Clusters", "Colour clusters in each cell; the darkest is nucleus.",

@@ -72,7 +72,7 @@ def _alternatives(key: str, value: Any) -> list[Any]:
     elif low > 0:
         values = value * np.array([0.5, 0.75, 1.33, 2])
     else:
-        values = value + (high - low) * np.array([-0.18, -0.06, 0.06, 0.18])
+        values = value + (high - low) * np.array([-0.5, -0.18, -0.06, 0.06, 0.18, 0.5])
     return sorted({type(value)(float(f"{one:.2g}")) for one in values.clip(low, high)} - {value})
 
 

@@ -78,14 +78,14 @@ class Canvas(QObject):
 
     def _hide(self, *roles: str) -> None:
         for role in roles:
-            if (layer := self._layers.get(role)) is not None:
+            layer = self._layers.get(role)
+            if isinstance(layer, Image | Labels):
                 if layer.visible:
                     self._hidden.add(role)
                     layer.visible = False
-                if isinstance(layer, Image | Labels):
-                    self._layers.show(role, type(layer), np.zeros((1, 1), layer.data.dtype))
-                else:
-                    layer.data = []
+                self._layers.show(role, type(layer), np.zeros((1, 1), layer.data.dtype))
+            elif layer is not None and len(layer.data):
+                layer.data = []
 
     def _show(self, role: str, *arguments: Any, **style: Any) -> Any:
         layer = self._layers.show(role, *arguments, **style)
@@ -227,13 +227,7 @@ class Canvas(QObject):
             ring = self._layers.get(RING)
             placed = ring is not None and len(ring.data) == 1 and frame.window.holds(*ring.data[0])
             at = ring.data if placed else np.array([frame.window[:2]]) + width
-            text = {
-                "string": {"constant": "10 µm"},
-                "color": "black",
-                "size": 9,
-                "anchor": "upper_left",
-            }
-            self._ring(RING, at, width, "black", text=text)
+            self._ring(RING, at, width, "black")
 
     def _mark(self) -> None:
         frame, found = self._session.frame, self._session.selected_cell()
@@ -250,7 +244,7 @@ class Canvas(QObject):
             "border_color": colour,
             "canvas_size_limits": (2, 10_000),
         }
-        layer = self._show(role, Points, at, size=width, border_width=0.07, **style)
+        layer = self._show(role, Points, at, size=width, border_width=0.04, **style)
         if not np.allclose(layer.size, width):
             layer.size = width
         if layer.selected_data:

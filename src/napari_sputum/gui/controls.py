@@ -5,7 +5,14 @@ from typing import Any
 
 from magicgui import widgets
 from qtpy.QtCore import QEvent, QObject, Qt
-from qtpy.QtWidgets import QAbstractSlider, QAbstractSpinBox, QComboBox, QFormLayout, QWidget
+from qtpy.QtWidgets import (
+    QAbstractSlider,
+    QAbstractSpinBox,
+    QComboBox,
+    QFormLayout,
+    QSizePolicy,
+    QWidget,
+)
 
 from napari_sputum.catalogue import FEATURES
 from napari_sputum.settings import Settings, choices, declared, details
@@ -97,6 +104,11 @@ class Form(QWidget):
                 part.installEventFilter(self._guard)
             if isinstance(part, QAbstractSpinBox):
                 part.setKeyboardTracking(False)
+                part.setStyleSheet(
+                    "background: transparent; min-width: 38px; max-width: 38px; padding: 0"
+                )
+        control.native.setMinimumWidth(40)
+        control.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
 
 
 def _plain(value: Any) -> Any:

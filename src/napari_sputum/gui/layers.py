@@ -44,6 +44,16 @@ class OwnLayers:
             if layer is not None:
                 self.viewer.layers.remove(layer)
 
+    def drop_if_not_in(self, unit: Any) -> None:
+        """Remove the layers in other units; changing them one by one would make napari warn."""
+        self.remove(
+            *(
+                role
+                for role, layer in self._layers.items()
+                if not layer.units[-1].is_compatible_with(unit)
+            )
+        )
+
     def set_visible(self, role: str, visible: bool) -> None:
         if (layer := self.get(role)) is not None and layer.visible != visible:
             layer.visible = visible

@@ -1,10 +1,11 @@
 """What all panels have in common: the viewer's session, and a few ways to lay out controls."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import napari
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QKeySequence, QShortcut
 from qtpy.QtWidgets import (
     QBoxLayout,
@@ -40,7 +41,7 @@ def shared_state(viewer: napari.Viewer) -> tuple[Session, Viewport]:
     return _open[id(viewer)]
 
 
-def end_session(viewer_id: int) -> None:
+def end_session(viewer_id: int, *_: object) -> None:
     """Save, stop the background work, and free the project for other windows."""
     if state := _open.pop(viewer_id, None):
         state[0].close()
@@ -91,7 +92,7 @@ class Docked(Panel):
         self.viewport.watchers.add(id(self))
         self.viewport.adopt_best_layer()
         if isinstance(window := self.window(), QMainWindow):
-            window.destroyed.connect(lambda _=None, viewer=id(self.viewer): end_session(viewer))
+            window.destroyed.connect(partial(end_session, id(self.viewer)))
 
     def hideEvent(self, event: Any) -> None:
         super().hideEvent(event)
@@ -142,11 +143,19 @@ def choice(options: dict[str, Any], tip: str = "") -> QComboBox:
     return box
 
 
+def retitle(section: QCollapsible, title: str) -> None:
+    section.setText(f"{'▾' if section.isExpanded() else '▸'} {title}")
+
+
 def folded(title: str, content: QWidget) -> QCollapsible:
-    section = QCollapsible(title)
+    section = QCollapsible()
+    # superqt paints its arrows before the theme applies, which leaves them black on dark grey.
+    section.toggled.connect(lambda _: retitle(section, section.text()[2:]))
+    retitle(section, title)
     section.setDuration(0)
+    section.toggleButton().setIconSize(QSize(0, 0))
     section.layout().setContentsMargins(0, 0, 0, 0)
-    section.content().layout().setContentsMargins(8, 0, 0, 4)
+    section.content().layout().setContentsMargins(4, 0, 0, 4)
     section.addWidget(content)
     return section
 

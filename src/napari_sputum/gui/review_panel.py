@@ -5,7 +5,7 @@ from typing import Any
 
 import napari
 import numpy as np
-from qtpy.QtCore import Qt
+from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QGridLayout, QInputDialog, QStackedWidget, QTableView
 
 from napari_sputum.catalogue import BENIGN, CALLS, DEBRIS, FLAGS, MALIGNANT, PAPER_FEATURES, UNSURE
@@ -64,7 +64,7 @@ class ReviewPanel(Panel):
         self.about = text()
         self.about.setWordWrap(False)
         self.ranges = Ranges(["nucleus_area_um2", *PAPER_FEATURES[:1], *PAPER_FEATURES[2:]])
-        self.curvature = Curve("Contour's turning", PAPER_CURVATURE)
+        self.curvature = Curve("Curvature", PAPER_CURVATURE)
         self.curvature.setToolTip(
             "Curvature along the nucleus's contour. The dotted line is the paper's 50°."
         )
@@ -99,7 +99,7 @@ class ReviewPanel(Panel):
 
     def showEvent(self, event: Any) -> None:
         super().showEvent(event)
-        self.gallery.setFocus()
+        QTimer.singleShot(0, self.gallery.setFocus)  # after the tab has handed focus on
         if self._stale:
             self._recall()
 

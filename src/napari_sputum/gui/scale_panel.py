@@ -67,6 +67,7 @@ class ScalePanel(Panel):
 
     def _set(self, size: float, source: ScaleSource) -> None:
         self.session.said.emit("")
+        self.size_box.clearFocus()  # or the next shortcut key would be typed into it
         self.session.set_pixel_size(size, source, self.for_folder.isChecked())
 
     def _measure(self) -> None:

@@ -12,7 +12,7 @@ from napari_sputum.errors import InputError
 from napari_sputum.gui.canvas import MASK, NUCLEI, REGIONS
 from napari_sputum.gui.controls import Form, title_of
 from napari_sputum.gui.drawings import Curve
-from napari_sputum.gui.panel import Panel, choice, folded, row, text
+from napari_sputum.gui.panel import Panel, choice, folded, retitle, row, text
 from napari_sputum.io.settings_files import Recipe, load_recipe, save_recipe
 from napari_sputum.settings import PRESETS, STAGES, Settings, details
 
@@ -112,9 +112,8 @@ class TunePanel(Panel):
         settings = self.session.settings
         for number, (stage, section) in enumerate(self.sections.items(), 1):
             method = getattr(getattr(settings, stage), "method", None)
-            section.setText(
-                f"{number}. {stage.capitalize()}" + (f": {title_of(method)}" if method else "")
-            )
+            chosen = f": {title_of(method)}" if method else ""
+            retitle(section, f"{number}. {stage.capitalize()}{chosen}")
         presets = [Settings.preset(name) for name in PRESETS]
         if settings in presets:
             self.preset.setCurrentIndex(presets.index(settings))

@@ -44,6 +44,7 @@ class Viewport(QObject):
         session.selected.connect(self._go_to_selection)
         session.opener.failed.connect(self._refused)
         viewer.layers.selection.events.active.connect(self._layer_selected)
+        viewer.layers.events.removing.connect(self._before_removal)
         viewer.layers.events.removed.connect(self._layer_removed)
         viewer.dims.events.current_step.connect(self._plane_changed)
         viewer.scene.camera.events.center.connect(self._camera_moved)
@@ -106,12 +107,23 @@ class Viewport(QObject):
         if self.watchers and self._is_foreign_image(self.layers.image):
             self.adopt(self.layers.image)
 
+    def _before_removal(self, event: Any) -> None:
+        """napari 0.10 frees a layer's buffers in whichever OpenGL context is current. In any but
+        the canvas's, Mesa crashes at a later draw."""
+        self.viewer.window._qt_viewer.canvas.native.makeCurrent()
+
     def _layer_removed(self, event: Any) -> None:
         if self._adopted and event.value is self._adopted[0]:
             self._adopted = ()
             self._session.opener.cancel()
         if event.value is self.layers.image:
             self.layers.image = None
+            self._session.analysis.cancel()
+            # Changing layers while napari is still removing some can crash its renderer.
+            QTimer.singleShot(0, self._close_if_gone)
+
+    def _close_if_gone(self) -> None:
+        if self.layers.image is None:
             self._session.close_image()
 
     def _refused(self, reason: str) -> None:
@@ -126,6 +138,7 @@ class Viewport(QObject):
             return
         if layer is not None:
             self.layers.remove("image")
+            self.layers.drop_if_not_in(layer.units[-1])
             self.layers.image = layer
             return
         for stand_in in (previous, *self._adopted[:1]):
@@ -133,9 +146,18 @@ class Viewport(QObject):
                 stand_in.visible = False
         self._adopted = ()
         data, options = layer_data(picture)
+        # napari warns about layers whose units cannot be compared, so follow the user's own.
+        in_lengths = any(
+            not self.layers.owns(one) and one.units[-1].is_compatible_with("um")
+            for one in self.viewer.layers
+        )
+        unit, step = ("um", picture.pixel_size or 0.25) if in_lengths else ("pixel", 1)
+        options |= {"units": (unit, unit), "scale": (step, step)}
+        self.layers.drop_if_not_in(unit)
         own = self.layers.get("image")
         if own is not None and not own.multiscale and not picture.is_slide:
-            moved = own.data.shape != data.shape
+            moved = own.data.shape != data.shape or own.scale[0] != step
+            own.scale = options["scale"]
             own.data, own.name, own.metadata, own.visible = (
                 data,
                 options["name"],

@@ -100,9 +100,23 @@ def load_model(path: Path | str) -> Model:
             )
         settings = header["settings"] and Settings.model_validate(header["settings"])
         seen = frozenset(header["seen"])
+        if reference:
+            _check_reference(reference, settings)
         return Model(
             header["name"], reference, lesson, colours, settings, header["taught_on"], seen
         )
+
+
+def _check_reference(reference: Reference, settings: Settings | None) -> None:
+    """Try it now, so that damage is blamed on the file and not on some later image."""
+    try:
+        if not len(reference.table) == len(reference.groups) == len(reference.malignant):
+            raise ValueError
+        if settings:
+            chosen = settings.classification
+            reference.classifier(chosen).probability(reference.table[:2], chosen)
+    except (ValueError, KeyError, IndexError) as error:
+        raise InputError("its arrays do not fit together") from error
 
 
 def _check_features(names: set[str]) -> None:

@@ -1,5 +1,6 @@
 """Lazy readers for images too large to hold: tiled TIFF, OME-Zarr and scanner formats."""
 
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,11 @@ from napari_sputum.io.pixels import Plane
 
 
 def open_tiff_levels(path: Path, count: int) -> list[Plane]:
-    stores = [tifffile.imread(path, aszarr=True, level=level) for level in range(count)]
-    return [Plane(zarr.open_array(store, mode="r")) for store in stores]
+    file = tifffile.TiffFile(path)
+    stores = [file.series[0].aszarr(level=level) for level in range(count)]
+    planes = [Plane(zarr.open_array(store, mode="r")) for store in stores]
+    weakref.finalize(planes[0], file.close)
+    return planes
 
 
 def open_zarr(path: Path) -> tuple[list[Plane], float | None]:

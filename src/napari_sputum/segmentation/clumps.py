@@ -11,12 +11,15 @@ from napari_sputum.field import GLASS, Field
 from napari_sputum.networks.field import source_positions
 from napari_sputum.segmentation import Segmentation
 from napari_sputum.segmentation.growth import grow_evenly, peaks
+from napari_sputum.segmentation.twins import neighbouring_twins
 from napari_sputum.settings import SegmentationSettings
 
 # All in µm.
 SPLIT_PIXEL_SIZE = 0.8
 NUCLEUS_SCALE, SURROUND_SCALE = 1.8, 6.0
 LARGEST_CELL_RADIUS = 36.0
+
+ROUNDNESS = 0.35
 
 
 class Cell(NamedTuple):
@@ -42,6 +45,14 @@ class Division(NamedTuple):
     errors: Array | None = None
 
 
+def _is_round(darkness: Array, points: Array) -> Array:
+    """Whether each peak falls away in every direction; a fold of cytoplasm is a ridge."""
+    padded, (y, x) = np.pad(darkness, 3, "edge"), points.T + 3
+    steps = (3, 0), (0, 3), (2, 2), (2, -2)
+    falls = [2 * padded[y, x] - padded[y + v, x + u] - padded[y - v, x - u] for v, u in steps]
+    return np.asarray(np.min(falls, axis=0) > ROUNDNESS * np.max(falls, axis=0))
+
+
 def split_clumps(field: Field, mask: Array, settings: SegmentationSettings) -> tuple[Array, Array]:
     """Instance labels of the cells, and the centre of each."""
     if field.single_cell or not settings.split_clumps:
@@ -62,6 +73,7 @@ def split_clumps(field: Field, mask: Array, settings: SegmentationSettings) -> t
     )
     spacing = round(settings.cell_spacing / SPLIT_PIXEL_SIZE)
     found = peaks(core - surround, spacing, settings.centre_contrast)
+    found = found[_is_round(core - surround, found)]
     centres = (
         ((found + 0.5) * grid.step + grid.offset).astype(int).clip(0, np.array(mask.shape) - 1)
     )
@@ -94,10 +106,29 @@ def each_cell(
     def work(index: int) -> tuple[Array, Division]:
         progress(index / len(found))
         label, box = found[index]
-        inside = labels[box.slices] == label
-        centre = centres[label - 1] - box[:2]
-        cell = Cell(rgb[box.slices], grey[box.slices], inside, centre, field.pixel_size)
-        return inside, divide(cell, settings)
+        inside, centre = labels[box.slices] == label, centres[label - 1] - box[:2]
+        whole = Box.of(box.shape)
+        near, searched = whole, inside
+        if settings.split_clumps and not field.single_cell:
+            # In a smear, folds and overlaps further out are often darker than the nucleus.
+            radius = settings.search_radius / field.pixel_size
+            near = Box.of((1, 1), *centre.astype(int)).grown(int(radius)).clipped(whole)
+            rows, columns = np.ogrid[near.slices]
+            searched = inside[near.slices] & (
+                np.hypot(rows - centre[0], columns - centre[1]) < radius
+            )
+        if not searched.any():
+            return inside, Division([], np.zeros(box.shape, int))
+        window = Box.of(near.shape, box.top + near.top, box.left + near.left).slices
+        cell = Cell(rgb[window], grey[window], searched, centre - near[:2], field.pixel_size)
+        nuclei, regions, errors = divide(cell, settings)
+
+        def placed(part: Array) -> Array:
+            out = np.zeros(box.shape, part.dtype)
+            out[near.slices] = part
+            return out
+
+        return inside, Division([placed(one) for one in nuclei], placed(regions), errors)
 
     cells, nuclei, regions = (np.zeros(field.shape, np.int32) for _ in range(3))
     twins, curves, count = [], [], 0
@@ -119,6 +150,8 @@ def each_cell(
             cells[box.slices][inside & (second < first)] = count
             nuclei[box.slices][parts[1] & ~parts[0]] = count
             twins.append((count - 1, count))
+    if settings.find_mitosis and not field.single_cell:
+        twins += neighbouring_twins(field, cells, nuclei).tolist()
     steps = max(map(len, curves), default=0)
     errors = np.sum([np.pad(c, (0, steps - len(c)), "edge") for c in curves], 0) if curves else None
     return Segmentation(cells, nuclei, np.array(twins, int).reshape(-1, 2), regions, errors)

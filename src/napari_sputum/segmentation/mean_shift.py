@@ -24,7 +24,10 @@ def _divide(cell: Cell, settings: SegmentationSettings) -> Division:
     grey = enhance(cell.grey, cell.mask, settings.contrast)
     spatial = settings.spatial_bandwidth / cell.pixel_size if settings.variant != "grey" else None
     modes = find_modes(grey, cell.mask, settings.range_bandwidth, spatial)
-    return Division(merge_rules.nuclei_of_modes(cell._replace(grey=grey), modes, settings), modes)
+    # Equalised levels are only ranks, so the rules compare stretched ones in either case.
+    stretched = grey if settings.contrast == "stretch" else enhance(cell.grey, cell.mask, "stretch")
+    nuclei = merge_rules.nuclei_of_modes(cell._replace(grey=stretched), modes, settings)
+    return Division(nuclei, modes)
 
 
 def enhance(grey: Array, mask: Array, contrast: str) -> Array:

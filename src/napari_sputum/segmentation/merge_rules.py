@@ -8,13 +8,11 @@ from skimage.measure import label
 
 from napari_sputum.arrays import Array, compiled
 from napari_sputum.segmentation.clumps import Cell
+from napari_sputum.segmentation.twins import AREA_RATIO, GREY_GAP
 from napari_sputum.settings import SegmentationSettings
 
 LARGEST_PATCH_SHARE = 0.25
 """Rule 1 keeps the patches that are at least this share of their mode's largest."""
-TWIN_AREA_RATIO = 0.6
-TWIN_GREY_GAP = 12
-"""A second nucleus must resemble the first; a leukocyte is smaller, darker or lobed."""
 
 
 class Patches(NamedTuple):
@@ -92,8 +90,8 @@ def _finish(cell: Cell, parts: Patches, main: int, settings: SegmentationSetting
     if not settings.find_mitosis:
         return nuclei
     ratio = parts.area / parts.area[main]
-    alike = (ratio > TWIN_AREA_RATIO) & (ratio < 1 / TWIN_AREA_RATIO)
-    alike &= np.abs(parts.grey - parts.grey[main]) < TWIN_GREY_GAP
+    alike = (ratio > AREA_RATIO) & (ratio < 1 / AREA_RATIO)
+    alike &= np.abs(parts.grey - parts.grey[main]) < GREY_GAP
     alike[main] = False
     for other in np.flatnonzero(alike):
         twin = _mask_of(parts, int(other), settings.fill_holes)

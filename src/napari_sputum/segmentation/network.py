@@ -1,7 +1,6 @@
 """Nuclei and cytoplasm from the networks' maps."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from napari_sputum.arrays import Array, Progress, compiled
 from napari_sputum.field import Field
@@ -9,13 +8,13 @@ from napari_sputum.networks.crop import crop_maps, strongest_part
 from napari_sputum.networks.field import (
     LARGEST_REACH,
     PIXEL_SIZE,
-    Maps,
     enlarge,
     field_maps,
     source_positions,
 )
 from napari_sputum.segmentation import Segmentation, nothing
 from napari_sputum.segmentation.growth import grow, grow_evenly, peaks
+from napari_sputum.segmentation.twins import touching_pairs
 from napari_sputum.settings import SegmentationSettings
 
 # All in µm.
@@ -76,7 +75,9 @@ def segment(
     probability = enlarge(maps.nucleus, rows, columns)
     cells, nuclei = _at_full_size(territory, zones, cuts * 257, probability, mask, *nearest)
     roomy = kept[1:] & (epithelial > 0.5) & (reach > 2.2 * radius)
-    return Segmentation(cells, nuclei, _twins(maps, centres, radius, roomy))
+    pairs = touching_pairs(centres, radius, roomy, PIXEL_SIZE)
+    unparted = maps.border[tuple((centres[pairs].sum(axis=1) // 2).T)] < 64
+    return Segmentation(cells, nuclei, pairs[unparted] + 1)
 
 
 @compiled
@@ -93,16 +94,6 @@ def _at_full_size(
             elif mask[y, x]:
                 cells[y, x] = territory[rows[y], columns[x]]
     return cells, nuclei
-
-
-def _twins(maps: Maps, centres: Array, radius: Array, roomy: Array) -> Array:
-    """Epithelial nuclei of like size that touch, in ample cytoplasm, with no border between."""
-    pairs = KDTree(centres).query_pairs(2 * radius.max(initial=0) + 3, output_type="ndarray")
-    a, b = pairs.T
-    touching = np.hypot(*(centres[a] - centres[b]).T) < radius[a] + radius[b] + 2
-    alike = np.abs(np.log(radius[a].clip(1) / radius[b].clip(1))) < 0.25
-    unparted = maps.border[tuple(((centres[a] + centres[b]) // 2).T)] < 64
-    return np.asarray(pairs[touching & alike & unparted & roomy[a] & roomy[b]] + 1)
 
 
 def _segment_crop(field: Field, mask: Array, settings: SegmentationSettings) -> Segmentation:

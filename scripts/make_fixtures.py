@@ -1,0 +1,53 @@
+"""Write the stored-format fixtures of the current format version. Never rewrite released ones."""
+
+import dataclasses
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import napari_sputum as sputum
+from napari_sputum.arrays import Box
+from napari_sputum.detection.colours import Colours
+from napari_sputum.io.projects import Project
+from napari_sputum.io.settings_files import Recipe, save_recipe
+from napari_sputum.review import edits
+from napari_sputum.review.annotations import Annotations, Specimen
+from napari_sputum.review.workbook import Workbook
+
+root = Path(sys.argv[1])
+(folder := root / "project").mkdir(parents=True)
+field = sputum.synthetic_field(1, (560, 720))
+Image.fromarray(field.rgb).save(image := folder / "synthetic.jpg", quality=85)
+result = sputum.analyze(image, 0.25)
+
+# The labels are the generator's own truth, standing in for a person's.
+rows = [result.row_near(y, x) for y, x in field.truth[["y", "x"]].to_numpy()]
+notes = Annotations(pixel_size=0.25, specimen="S1")
+for number, (row, label) in enumerate(zip(rows[:12], field.truth.label, strict=False)):
+    notes = edits.judge(result, notes, [row], "macrophage" if number == 0 else label)
+centre = tuple(result.cells.centres[rows[-1]])
+notes = edits.split(result, notes, centre, centre)
+notes = notes.repainted(np.arange(1, 9).repeat(100).reshape(40, 20), Box(0, 0, 40, 20))
+
+book = Workbook(Project(folder), print)
+settings = sputum.Settings().changed({"classification.threshold": 0.4})
+book.annotate(image.name, notes)
+book.update(
+    settings=settings,
+    classes={"macrophage": "benign"},
+    specimens={"S1": Specimen(category="atypical", note="Synthetic.")},
+    pixel_sizes={"": (0.25, "user")},
+)
+book.flush()
+colours = Colours.count(field.rgb[::20, ::20].reshape(-1, 3), field.cells[::20, ::20].ravel() > 0)
+book.use_model(dataclasses.replace(sputum.train(folder, settings)[0], colours=colours), False)
+book.close()
+(book.project.store / "lock").unlink(missing_ok=True)
+
+sputum.analyze(image, model=book.model).table[["score"]].round(4).to_csv(
+    root / "scores.csv", index=False
+)
+paper = sputum.Settings.preset("paper").changed({"detection.bins": 32})
+save_recipe(Recipe(paper, 0.25), root / "settings.json")

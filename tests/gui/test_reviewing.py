@@ -1,0 +1,190 @@
+import numpy as np
+import pytest
+import tifffile
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtWidgets import QFileDialog, QPushButton
+
+import napari_sputum as sputum
+from napari_sputum import picture, pipeline
+from napari_sputum.gui.panel import end_session
+
+LEFT = Qt.MouseButton.LeftButton
+
+
+@pytest.fixture
+def review(user, folder):
+    user.open(folder)
+    user.click(user.dock.all)
+    return user.dock.review
+
+
+def listed(review, column):
+    return review.cells.columns[column][review.cells.order]
+
+
+def test_the_gallery_ranks_and_filters(user, review, fields):
+    assert set(listed(review, "image")) == set(fields)
+    assert np.all(np.diff(listed(review, "score")[listed(review, "call") != "debris"]) <= 0)
+    assert len(review.gallery.thumbnails) >= 8
+    user.choose(review.order, "Most uncertain")
+    odds = np.log(listed(review, "score") / (1 - listed(review, "score")))
+    threshold = user.session.settings.classification.threshold
+    assert np.all(np.diff(np.abs(odds - np.log(threshold / (1 - threshold))))[:10] >= 0)
+    user.choose(review.filter, "Called debris")
+    assert set(listed(review, "call")) == {"debris"}
+    user.choose(review.scope, "This image")
+    assert set(listed(review, "image")) == {"a.png"}
+    user.choose(review.filter, "Flag: edge")
+    assert len(review.cells) == 0
+
+
+def test_gallery_canvas_table_and_plot_share_one_selection(user, review):
+    def selected_everywhere(position):
+        user.wait()
+        image, y, x = review.cells.selection_at(position)
+        assert user.session.picture.name == image
+        assert user.layers.get("selected cell").data.tolist() == [[y, x]]
+        assert review.gallery.current == review.scatter.plot.current == position
+        assert [index.row() for index in review.table.selectionModel().selectedRows()] == [position]
+        assert review.ranges.values["nc_ratio"] == review.cells.value(position, "nc_ratio")
+        assert review.curvature.values.max() == pytest.approx(
+            review.cells.value(position, "curvature_deg")
+        )
+
+    elsewhere = int(np.flatnonzero(listed(review, "image") != "a.png")[0])
+    user.qtbot.mouseClick(
+        review.gallery.viewport(), LEFT, pos=review.gallery.place_of(elsewhere).center()
+    )
+    selected_everywhere(elsewhere)
+    assert user.viewer.scene.camera.center[-2:] == pytest.approx(
+        review.cells.selection_at(elsewhere)[1:]
+    )
+    user.choose(review.view, "Table")
+    review.table.sortByColumn(0, Qt.SortOrder.AscendingOrder)
+    assert np.all(np.diff(listed(review, "score")) >= 0)
+    user.qtbot.mouseClick(
+        review.table.viewport(),
+        LEFT,
+        pos=review.table.visualRect(review.cells.index(2, 0)).center(),
+    )
+    selected_everywhere(2)
+    user.choose(review.view, "Scatter plot")
+    largest = int(listed(review, "nucleus_area_um2").argmax())
+    user.qtbot.mouseClick(
+        review.scatter.plot, LEFT, pos=QPoint(*review.scatter.plot.dots()[largest].tolist())
+    )
+    selected_everywhere(largest)
+    user.viewer.reset_view()
+    here = int(np.flatnonzero(listed(review, "image") == user.session.picture.name)[3])
+    user.drag(review.cells.selection_at(here)[1:])
+    selected_everywhere(here)
+
+
+def test_verdicts_teach_the_model_and_everything_returns_on_reopening(user, review, folder):
+    user.click(review.retrain)
+    assert "no verdicts yet" in user.message
+    review.add_class("Macrophage", "benign")
+    user.press(Qt.Key.Key_Right)
+    calls = listed(review, "call")[:14]
+    user.press("u")
+    user.undo()
+    user.press(Qt.Key.Key_Left)
+    for position, call in enumerate(calls):
+        user.press({"malignant": "1", "benign": "b", "debris": "d"}[call])
+        if position == 1:
+            user.click(review.retrain)
+            assert "So far: 2 macrophage" in user.message
+            assert user.session.model.lesson is None
+    assert review.gallery.current == 14
+    assert listed(review, "verdict")[:15].tolist() == [
+        *np.char.replace(calls.astype(str), "malignant", "macrophage"),
+        "",
+    ]
+    before = user.session.result.table.score.max()
+    assert user.press("t").table.score.max() < before - 0.2
+    assert "cross-validated" in user.message
+    user.tab("Project")
+    assert user.click(user.dock.teach.back).table.score.max() == before
+    taught = user.click(user.dock.teach.back)
+    user.choose(user.dock.specimen.category, "Atypical")
+    user.qtbot.keyClicks(user.dock.specimen.note, "bad, maybe.")
+    assert "macrophage" in user.dock.specimen.counts.text()
+
+    user.viewer.window.remove_dock_widget(user.dock)
+    end_session(id(user.viewer))
+    user.viewer.layers.clear()
+    user.dock.deleteLater()
+    again = type(user)(user.viewer, user.qtbot)
+    again.session.open_path(folder)
+    restored = again.wait()
+    assert restored.table.verdict.tolist() == taught.table.verdict.tolist()
+    np.testing.assert_allclose(restored.table.score, taught.table.score, rtol=1e-6)
+    again.tab("Project")
+    assert (again.dock.specimen.category.currentData(), again.dock.specimen.note.toPlainText()) == (
+        "atypical",
+        "bad, maybe.",
+    )
+    again.tab("Review")
+    again.choose(again.dock.review.scope, "Whole project")
+    assert np.sum(listed(again.dock.review, "verdict") != "") == 14
+    assert "macrophage" in again.dock.review.verdicts
+
+
+def test_evaluation_and_auto_tune_use_the_painted_truth(user, folder, tmp_path, monkeypatch):
+    user.open(folder)
+    panel = user.dock.evaluate
+    user.tab("Evaluate")
+    user.click(panel.run)
+    assert "no labelled images" in user.message
+    user.tab("Annotate")
+    for _ in range(2):
+        user.click(user.dock.paint.draft)
+        user.click(user.dock.paint.accept)
+        user.press(".")
+    user.set("detection.cell_threshold", 0.99)
+    user.tab("Evaluate")
+    user.click(panel.tune)
+    assert "Applied" in panel.outcome.text()
+    assert user.session.settings.detection.cell_threshold < 0.9
+    user.choose(panel.experiment, "Segmentation: all methods")
+    user.click(panel.run)
+    monkeypatch.setattr(
+        QFileDialog, "getExistingDirectory", lambda *arguments: str(tmp_path / "findings")
+    )
+    user.click(panel.window_of_findings.findChild(QPushButton))
+    assert (tmp_path / "findings" / "plots" / "segmentation.png").exists()
+    panel.window_of_findings.close()
+
+
+def test_a_slide_is_previewed_screened_and_reviewed(user, tmp_path, monkeypatch):
+    monkeypatch.setattr(picture, "FIELD_PIXELS", 100_000)
+    monkeypatch.setattr(pipeline, "TILE_SIDE", 768)
+    monkeypatch.setattr("napari_sputum.gui.viewport.LARGEST_WINDOW", 700)
+    tifffile.imwrite(
+        path := tmp_path / "slide.ome.tif",
+        sputum.synthetic_field(4).rgb,
+        tile=(256, 256),
+        metadata={"PhysicalSizeX": 0.25},
+    )
+    whole = sputum.analyze(path)
+    preview = user.open(path)
+    assert 0 < len(preview.cells) < len(whole.cells)
+    assert "Part of the slide" in user.dock.status.summary.text()
+    region = user.viewer.add_shapes([[(100, 50), (500, 400)]], shape_type="rectangle")
+    assert user.click(user.dock.status.analyze).cells.centres.max(axis=0).tolist() <= [500, 400]
+    user.viewer.layers.remove(region)
+    assert user.click(user.dock.slide).table.call.tolist() == whole.table.call.tolist()
+    assert user.layers.get("top scores").data.max() == pytest.approx(whole.table.score.max())
+    review = user.dock.review
+    review.pick(far := int(np.argmax(listed(review, "x")[:7])))
+    _, y, x = review.cells.selection_at(far)
+    user.qtbot.waitUntil(lambda: bool(user.session.window.holds(y, x)))
+    user.wait()
+    assert user.layers.get("cells").get_value((y, x), world=True) == review.cells.value(
+        far, "cell_id"
+    )
+    user.tab("Annotate")
+    user.click(user.dock.correct.tools["Delete"])
+    assert len(user.drag((y, x)).cells) == len(whole.cells) - 1
+    user.session.book.flush()
+    assert len(sputum.analyze(path).cells) == len(whole.cells) - 1

@@ -1,0 +1,154 @@
+"""Files that users have stored. Those in `fixtures/` must open in every later version."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import napari_sputum as sputum
+from napari_sputum.io.archives import read_archive, write_archive
+from napari_sputum.io.datasets import read_dataset
+from napari_sputum.io.projects import Project
+from napari_sputum.io.settings_files import load_recipe
+
+FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
+
+
+def test_a_project_of_format_1_opens_whole():
+    project = Project(FORMAT_1 / "project")
+    notes, state = project.annotations("synthetic.jpg"), project.state
+    assert (len(notes.verdicts), len(notes.drawn), len(notes.removed), notes.specimen) == (
+        12,
+        2,
+        1,
+        "S1",
+    )
+    assert (
+        np.bincount(notes.painted(project.picture("synthetic.jpg").box).ravel())[1:].tolist()
+        == [100] * 8
+    )
+    assert (state.classes, state.specimens["S1"].category) == ({"macrophage": "benign"}, "atypical")
+    assert state.settings.classification.threshold == 0.4
+    result = sputum.analyze(FORMAT_1 / "project" / "synthetic.jpg", model=project.model())
+    assert sorted(filter(None, result.table.verdict)) == sorted(
+        verdict.label for verdict in notes.verdicts
+    )
+    assert (result.table.source == "person").sum() == 2
+
+
+def test_a_model_of_format_1_scores_as_it_did():
+    model = sputum.load_model(FORMAT_1 / "project" / "sputum-project" / "model.npz")
+    table = sputum.analyze(FORMAT_1 / "project" / "synthetic.jpg", model=model).table
+    expected = pd.read_csv(FORMAT_1 / "scores.csv")
+    np.testing.assert_allclose(table.score, expected.score, atol=0.02)
+    assert model.colours.counts.sum() > 0
+
+
+def test_a_settings_file_of_format_1_opens_whole():
+    recipe = load_recipe(FORMAT_1 / "settings.json")
+    stored = json.loads((FORMAT_1 / "settings.json").read_text(encoding="utf-8"))
+    for stage, values in recipe.settings.model_dump(mode="json").items():
+        assert stored[stage].items() <= values.items()
+    assert (recipe.pixel_size, recipe.settings.detection.bins) == (0.25, 32)
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return shutil.copytree(FORMAT_1, tmp_path / "copy")
+
+
+def read_project(copy):
+    return Project(copy / "project").annotations("synthetic.jpg")
+
+
+READERS = {
+    "settings.json": lambda copy: load_recipe(copy / "settings.json"),
+    "project/*/project.json": read_project,
+    "project/*/annotations/*.json": read_project,
+    "project/*/model.npz": lambda copy: Project(copy / "project").model(),
+}
+
+
+@pytest.mark.parametrize("pattern", READERS)
+def test_damage_gives_a_message_that_names_the_file(copy, pattern):
+    (path,) = copy.glob(pattern)
+    whole, random, messages = path.read_bytes(), np.random.default_rng(0), []
+    for trial in range(90):
+        content, at = bytearray(whole), random.integers(len(whole))
+        content[at : [at + 1, at + 40, None][trial % 3]] = random.bytes(random.integers(3))
+        path.write_bytes(content)
+        try:
+            READERS[pattern](copy)
+        except sputum.InputError as error:
+            messages.append(str(error))
+    assert len(messages) > 45
+    assert all(path.name in message and not message.endswith(": ") for message in messages)
+
+
+@pytest.mark.parametrize("pattern", list(READERS)[:3])
+def test_a_later_format_is_named_as_such(copy, pattern):
+    (path,) = copy.glob(pattern)
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | {"format": 2}))
+    with pytest.raises(sputum.InputError, match="later format 2"):
+        READERS[pattern](copy)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda header, arrays: header.update(format=2), "later format 2"),
+        (lambda header, arrays: header["lesson"]["features"].append("ploidy"), "lacks: ploidy"),
+        (lambda header, arrays: header.update(patch_network="0"), "another patch network"),
+        (lambda header, arrays: arrays.pop("malignant"), "'malignant' is missing"),
+        (lambda header, arrays: arrays.update(groups=np.array([{}])), "pickle"),
+        (lambda header, arrays: arrays.update(groups=arrays["groups"][:5]), "do not fit"),
+        (lambda header, arrays: arrays.update({"fit0/line": np.zeros(9)}), "do not fit"),
+    ],
+)
+def test_a_model_that_cannot_be_used_says_why(copy, change, cause):
+    header, arrays = read_archive(path := copy / "project" / "sputum-project" / "model.npz")
+    change(header, arrays)
+    write_archive(path, header, arrays, precious=False)
+    with pytest.raises(sputum.InputError, match=cause):
+        sputum.load_model(path)
+
+
+CLEAN = "image,x,y,abnormal,group,split\n0.png,10.5,20,1,a,train\n1.png,30,40.25,0,b,train\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", ";").replace("10.5", "10,5").replace("40.25", "40,25"),
+        CLEAN.replace(",", "\t"),
+        "Marks of May,,,,,\n,,,,,\n" + CLEAN.replace("\n1", "\n\n,,,,,\n1"),
+        CLEAN.replace("image,x,y,abnormal", "Image, X, Y, ABNORMAL").replace("train", "Train"),
+        CLEAN.replace(",1,a", ",TRUE,a").replace(",0,b", ",FALSE,b"),
+    ],
+)
+def test_a_table_from_excel_reads_as_a_clean_one(dataset, tmp_path, text):
+    folder = shutil.copytree(dataset, tmp_path / "set")
+    (folder / "points.csv").write_bytes(text.encode())
+    marks = [image.marks.iloc[0].tolist()[:3] for image in read_dataset(folder, "train")]
+    assert marks == [[20, 10.5, "malignant"], [40.25, 30, "benign"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.replace("30", "thirty"), "line 3: 'thirty' in 'x'"),
+        (CLEAN.replace(",1,a", ",2,a"), "line 2: 'abnormal' must be 0 or 1"),
+        (CLEAN.replace("10.5", "10,5"), "line 2 has more values"),
+        (CLEAN.replace("1.png", "lost.png"), "'lost.png', which is missing"),
+        (CLEAN.replace("image", "file"), "column 'image'"),
+    ],
+)
+def test_a_bad_table_names_the_line_and_the_cause(dataset, tmp_path, text, cause):
+    folder = shutil.copytree(dataset, tmp_path / "set")
+    (folder / "points.csv").write_text(text)
+    with pytest.raises(sputum.InputError, match=cause):
+        read_dataset(folder)
