@@ -18,7 +18,8 @@ def test_analyze_writes_what_python_gives(cli, folder, tmp_path, result):
     status, printed = cli("analyze", folder, "--out", out := tmp_path / "out", *SCALE)
     assert (status, "3 of 3 images" in printed) == (0, True)
     cells, images = pd.read_csv(out / "cells.csv"), pd.read_csv(out / "images.csv")
-    assert list(cells)[:10] == ["image", "cell_id", "x", "y", "score", "call", "flags", "parent_id", "verdict", "source"]
+    leading = "image,cell_id,x,y,score,call,flags,parent_id,verdict,source,"
+    assert ",".join(cells).startswith(leading)
     np.testing.assert_allclose(cells.score[cells.image == "a.png"], result.table.score, rtol=1e-5)
     assert images.cells.tolist() == cells.groupby("image").size().tolist()
     assert set(zip(images.specimen, images.status, images.pixel_size_source, strict=True)) == {
@@ -144,7 +145,8 @@ def test_train_makes_a_model_that_analyze_uses(cli, dataset, folder, tmp_path, o
     points["label"] = points.label.replace({"benign": "malignant", "malignant": "benign"})
     points.loc[points.split == "test", "x"] = -1e6  # so that using `test` would show
     points.to_csv(swapped / "points.csv", index=False)
-    assert cli("train", swapped, "--out", model := tmp_path / "swapped.npz", *options)[0] == 0
+    model = tmp_path / "swapped.npz"
+    assert cli("train", swapped, "--out", model, *options)[0] == 0
     assert len(sputum.load_model(model).seen) == 6
     cli("analyze", folder / "a.png", "--out", out := tmp_path / "out", *SCALE, "--model", model)
     cells = pd.read_csv(out / "cells.csv")
@@ -166,7 +168,8 @@ def test_train_makes_a_model_that_analyze_uses(cli, dataset, folder, tmp_path, o
 
 
 def loaded_by(code, *arguments):
-    script = f"import sys\ntry:\n    {code}\nexcept SystemExit as stop:\n    assert not stop.code\nprint(*sys.modules)"
+    script = f"import sys\ntry:\n    {code}\nexcept SystemExit as stop:\n"
+    script += "    assert not stop.code\nprint(*sys.modules)"
     done = subprocess.run(
         [sys.executable, "-c", script, *map(str, arguments)],
         capture_output=True,
@@ -185,7 +188,8 @@ def test_help_imports_nothing_heavy():
 def test_only_the_gui_imports_napari_or_qt():
     walk = "pkgutil.walk_packages(napari_sputum.__path__, 'napari_sputum.')"
     loaded = loaded_by(
-        f"import pkgutil, napari_sputum; [__import__(m.name) for m in {walk} if '.gui' not in m.name]"
+        "import pkgutil, napari_sputum; "
+        f"[__import__(m.name) for m in {walk} if '.gui' not in m.name]"
     )
     assert "numba" in loaded
     assert not loaded & {"napari", "magicgui", "qtpy", "superqt", "PyQt6", "PySide6", "torch"}

@@ -34,7 +34,8 @@ BATCH = {
 # Whether each kind is abnormal, is debris, and is high-grade.
 TARGETS = {
     "benign": (0, 0, 0), "low grade": (1, 0, 0), "high grade": (1, 0, 1),
-    "unmarked": (0, UNKNOWN, 0), "leukocyte": (UNKNOWN, 1, UNKNOWN), "doubtful": (UNKNOWN, 1, UNKNOWN),
+    "unmarked": (0, UNKNOWN, 0), "leukocyte": (UNKNOWN, 1, UNKNOWN),
+    "doubtful": (UNKNOWN, 1, UNKNOWN),
     "benign crop": (0, 0, 0), "abnormal crop": (1, 0, UNKNOWN),
     "pasted benign": (0, 0, 0), "pasted abnormal": (1, 0, UNKNOWN),
 }  # fmt: skip

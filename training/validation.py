@@ -29,13 +29,14 @@ def held_out(views: list[Seen], work: Path, steps: int, seed: int) -> list[Seen]
             patch_network.train(
                 [v for v in views if fold[v.image] != number], path, steps, seed + number
             )
-    judged = []
-    for view in views:
-        network = str(work.resolve() / f"fold-{fold[view.image]}")
-        embedding, odds = patch.embed_resampled(view.grid, view.cells.centres, network=network)
-        table = view.cells.table.assign(**dict(zip(LEARNED, odds.T.astype(float), strict=True)))
-        judged.append(view._replace(cells=Cells(table, embedding, view.cells.outlines)))
-    return judged
+    return [embedded(view, work / f"fold-{fold[view.image]}.onnx") for view in views]
+
+
+def embedded(view: Seen, network: Path) -> Seen:
+    name = str(network.resolve().with_suffix(""))
+    embedding, odds = patch.embed_resampled(view.grid, view.cells.centres, network=name)
+    table = view.cells.table.assign(**dict(zip(LEARNED, odds.T.astype(float), strict=True)))
+    return view._replace(cells=Cells(table, embedding, view.cells.outlines))
 
 
 def odds_of_marks(views: list[Seen]) -> dict[str, np.ndarray]:
@@ -48,7 +49,7 @@ def odds_of_marks(views: list[Seen]) -> dict[str, np.ndarray]:
     }
 
 
-def _marked(view: Seen) -> pd.DataFrame:
+def marked_cells(view: Seen) -> pd.DataFrame:
     usable = (view.partner >= 0) & view.image.marks.label.isin([BENIGN, MALIGNANT])
     return view.cells.table.iloc[view.partner[usable]].assign(
         malignant=(view.image.marks.label[usable] == MALIGNANT).to_numpy(),
@@ -62,7 +63,7 @@ def figures(views: list[Seen], settings: Settings) -> pd.DataFrame:
     fold = deal_folds([view.image for view in views])
     models = []
     for number in range(FOLDS):
-        table = pd.concat([_marked(view) for view in views if fold[view.image] != number])
+        table = pd.concat([marked_cells(view) for view in views if fold[view.image] != number])
         models.append(Model(reference=reference_of(table, settings, "")))
     tables = []
     for source in dict.fromkeys(view.image.source for view in views):
@@ -83,4 +84,5 @@ def report(views: list[Seen]) -> str:
         threshold: figures(views, Settings().changed({"classification.threshold": threshold})).value
         for threshold in THRESHOLDS
     }
-    return f"{figures(views, Settings()).round(3)}\n\nBy threshold:\n{pd.DataFrame(sweep).round(3).to_string()}"
+    by_threshold = pd.DataFrame(sweep).round(3).to_string()
+    return f"{figures(views, Settings()).round(3)}\n\nBy threshold:\n{by_threshold}"

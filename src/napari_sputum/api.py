@@ -115,7 +115,7 @@ def analyze_files(
 
 
 def _require_scale(jobs: list[Job]) -> None:
-    """Stop at once if the first readable image has no pixel size: the rest will have none either."""
+    """Stop at once if the first readable image has no pixel size: the rest will lack one too."""
     for job in jobs:
         try:
             picture = open_job(job, None)[0]

@@ -74,7 +74,7 @@ FLAGS = {
     "unfamiliar": "The cell is unlike those the classifier was fitted on.",
     "several nuclei": "The cell has more than one nucleus.",
     "shared cytoplasm": "The cell touches others, so its NC ratio is an estimate.",
-    "small dark cluster": "Small, round, dark nuclei are packed together, as in small-cell carcinoma.",
+    "small dark cluster": "Small, round, dark nuclei lie packed, as in small-cell carcinoma.",
     "borderline": "Not called malignant, but it scores at least half the threshold.",
 }
 

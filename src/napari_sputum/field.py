@@ -30,7 +30,7 @@ def white_point(rgb: Array) -> Colour:
 def balance_table(white: Colour) -> Array:
     """For each channel, the level that each of the 256 levels has after white balance."""
     levels = np.arange(256) * GLASS / np.array(white)[:, None]
-    return np.minimum(levels.round(), 255).astype(np.uint8)
+    return np.asarray(np.minimum(levels.round(), 255).astype(np.uint8))
 
 
 class Resampled(NamedTuple):
@@ -44,7 +44,7 @@ class Resampled(NamedTuple):
 
     def locate(self, points: Array) -> Array:
         """Field (row, column) positions as positions in the copy."""
-        return (points + 0.5 - np.array(self.offset)) / self.step - 0.5
+        return np.asarray((points + 0.5 - np.array(self.offset)) / self.step - 0.5)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -60,7 +60,9 @@ class Pyramid:
     @cached_property
     def digest(self) -> str:
         """Names an image that has no file."""
-        return hashlib.sha256(repr(self.shape).encode() + self._sample.tobytes()).hexdigest()[:20]
+        small = self.shape[0] * self.shape[1] <= FIELD_PIXELS
+        pixels = self.levels[0][:] if small else self._sample
+        return hashlib.sha256(repr(self.shape).encode() + pixels.tobytes()).hexdigest()[:20]
 
     @cached_property
     def _scale(self) -> float:
@@ -84,7 +86,7 @@ class Pyramid:
         rgb = to_bytes(stored[..., :3], self._scale)
         if stored.shape[2] == 4:
             rgb = np.where(stored[..., 3:] == 0, np.array(self.white, np.uint8), rgb)
-        return np.require(rgb, requirements="CW")
+        return np.require(rgb, requirements=["C", "W"])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -193,8 +193,8 @@ class ClassificationSettings(Stage):
         0.2, "Malignant from", "Cells that score this or more are called malignant.",
         (0.01, 0.99), only="logistic svm ann", main=True)
     features: tuple[str, ...] = setting(
-        ("nc_ratio", "integrated_od_um2", "learned_atypia"), "Features", "What the classifier looks at.",
-        only="logistic svm ann")
+        ("nc_ratio", "integrated_od_um2", "learned_atypia"), "Features",
+        "What the classifier looks at.", only="logistic svm ann")
     sigma: float = setting(
         0.6, "σ", "The width of the Gaussian kernel, on standardised features.",
         (0.1, 5), only="svm", main=True)
@@ -237,7 +237,6 @@ class ClassificationSettings(Stage):
     debris_area: float = setting(
         90.0, "Small means below", "In a field, smaller cells are debris, if debris is 'small'.",
         (0, 400), unit="µm²")
-    # fmt: on
 
     @field_validator("features")
     @classmethod
@@ -247,6 +246,7 @@ class ClassificationSettings(Stage):
         for name in set(names) - set(FEATURES):
             raise ValueError(f"there is no feature '{name}'; choose from {', '.join(FEATURES)}")
         return tuple(name for name in FEATURES if name in names)
+# fmt: on
 
 
 class Settings(BaseModel):

@@ -112,7 +112,9 @@ def synthetic_field(seed: int = 0, shape: tuple[int, int] = (960, 1280)) -> Synt
         rows.append((y, x, label))
         density[box.slices] += stain[part]
         cells[box.slices][cell[part]] = nuclei[box.slices][nucleus[part]] = len(rows)
-    light = np.exp(-ndimage.gaussian_filter(density, (0.9, 0.9, 0))) * np.float32([238, 240, 244])
+    light = np.exp(-ndimage.gaussian_filter(density, (0.9, 0.9, 0))) * np.array(
+        [238, 240, 244], np.float32
+    )
     rgb = (
         (light + random.standard_normal(light.shape, np.float32) * 1.5)
         .clip(0, 255)

@@ -128,6 +128,11 @@ def test_the_pixel_size_is_asked_once_and_an_assumed_one_is_marked(user, folder,
     picture = user.drag((100, 100), (100, 600)).picture
     assert (picture.pixel_size, picture.scale_source) == (pytest.approx(0.3, rel=0.01), "user")
     assert user.layers.get("10 µm ring").size[0] == pytest.approx(10 / picture.pixel_size)
+    user.dock.scale._set(0.4, "user")
+    assert user.press(",").picture.pixel_size == picture.pixel_size
+    user.dock.scale._set(0.26, "user")
+    user.click(user.dock.scale.share)
+    assert [user.press(".").picture.pixel_size for _ in range(3)] == [0.4, 0.26, 0.26]
 
 
 def test_no_result_lands_on_the_wrong_image(user, folder, fields):

@@ -87,6 +87,7 @@ def test_verdicts_teach_the_model_and_everything_returns_on_reopening(user, revi
     user.press(Qt.Key.Key_Right)
     calls = listed(review, "call")[:14]
     user.press("u")
+    assert listed(review, "verdict")[0] == "unsure", (user.heard[-1], user.dock.focusWidget())
     user.undo()
     user.press(Qt.Key.Key_Left)
     for position, call in enumerate(calls):

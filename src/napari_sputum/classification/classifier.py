@@ -108,7 +108,7 @@ class Classifier:
 
     def decide(self, table: pd.DataFrame, settings: ClassificationSettings) -> Array:
         if settings.method == "rules":
-            return rules.fired(table, settings).sum(axis=1).to_numpy(float, copy=True)
+            return np.asarray(rules.fired(table, settings).sum(axis=1).to_numpy(float, copy=True))
         x = (inputs(table, settings.features) - self.weights["centre"]) / self.weights["spread"]
         method = import_module(f"{__package__}.{settings.method}")
         return np.asarray(method.decide(self.weights, x, settings))

@@ -28,7 +28,7 @@ def _raw_inputs(cells: Cells, features: tuple[str, ...]) -> Array:
 
 def _offsets(base: Array, classes: int) -> Array:
     own = np.full((len(base), classes - base.shape[1]), NEW_CLASS_PRIOR)
-    return np.log(np.hstack([base + DOUBT, own]))
+    return np.asarray(np.log(np.hstack([base + DOUBT, own])))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

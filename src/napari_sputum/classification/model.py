@@ -127,7 +127,7 @@ class Model:
         return f"{self.name}. Trained on {trained_on}.{taught}"
 
     def departures(self, settings: Settings) -> list[str]:
-        """What has changed since the classifier was fitted. If anything, scores are uncalibrated."""
+        """What has changed since the classifier was fitted, leaving its scores uncalibrated."""
         if self.lesson_for(settings) and self.settings:
             then, now = self.settings.in_use(), settings.in_use()
             now = {key: value for key, value in now.items() if key.split(".")[1] not in CUTS}

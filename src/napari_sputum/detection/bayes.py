@@ -6,7 +6,7 @@ from the training counts, that ratio is simply the ratio of the two histograms' 
 
 import colorsys
 from functools import lru_cache
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from numba.extending import register_jitable
@@ -23,7 +23,7 @@ COARSE_BINS = 16
 BACKOFF = 0.02
 """The weight of a coarse, much blurred histogram, which decides for colours never seen."""
 
-_to_hsv = register_jitable(colorsys.rgb_to_hsv)
+register_jitable(colorsys.rgb_to_hsv)
 _LEVELS = np.arange(256) / 255
 _LINEAR = np.where(_LEVELS > 0.04045, ((_LEVELS + 0.055) / 1.055) ** 2.4, _LEVELS / 12.92)
 
@@ -34,7 +34,7 @@ def _lab_curve(share: float) -> float:
 
 
 @compiled
-def convert(code: int, space: int) -> tuple[float, float, float]:
+def convert(code: Any, space: int) -> tuple[float, float, float]:
     """A packed colour in one of `SPACES`, each channel from 0 to 256."""
     red, green, blue = code >> 16, code >> 8 & 255, code & 255
     if space == 1:
@@ -88,7 +88,7 @@ def _posteriors(colours: Colours, space: str, bins: int, smoothing: float, white
 
 
 @compiled
-def _posterior(code: int, fine: Array, coarse: Array, space: int, bins: int) -> int:
+def _posterior(code: Any, fine: Array, coarse: Array, space: int, bins: int) -> int:
     colour = convert(code, space)
     near, far = _bin(colour, bins), _bin(colour, COARSE_BINS)
     weight = BACKOFF * (COARSE_BINS / bins) ** 3
@@ -109,7 +109,9 @@ def _classify(
         lowest = min(lowest, level)
     if lowest:
         return
-    for i in np.flatnonzero(out == 0):
+    for i in range(out.size):
+        if out[i]:
+            continue
         red, green, blue = np.int64(rgb[3 * i]), np.int64(rgb[3 * i + 1]), np.int64(rgb[3 * i + 2])
         code = red << 16 | green << 8 | blue
         if known[code] == 0:

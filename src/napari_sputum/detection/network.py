@@ -18,7 +18,7 @@ def probability(
     progress: Progress = no_progress,
 ) -> Array:
     if field.single_cell:
-        return (crop_maps(field)[0].clip(0, 1) * FULL).astype(np.uint16)
+        return np.asarray((crop_maps(field)[0].clip(0, 1) * FULL).astype(np.uint16))
     maps = field_maps(field, progress)
     return enlarge(np.maximum(maps.cell, maps.nucleus), *source_positions(maps.grid, field.shape))
 

@@ -1,6 +1,7 @@
 """Every classifier in 10-fold cross-validation, with scaling and calibration inside the folds."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
@@ -65,11 +66,11 @@ def run(study: Study) -> list[Finding]:
             table, malignant, groups, settings, lambda: study.progress(next(steps))
         )
         scores[method], right = score, called == malignant
-        measures = {
+        measures: dict[str, Callable[[Array], float]] = {
             "sensitivity": share(right, malignant),
             "specificity": share(right, ~malignant),
             "accuracy": share(right, np.ones_like(right)),
-            "auc": lambda weight, score=score: auc(malignant, score, weight),
+            "auc": partial(auc, malignant, score),
         }
         figures += [
             (method, name, *interval(measure, groups)) for name, measure in measures.items()
@@ -107,7 +108,8 @@ def run(study: Study) -> list[Finding]:
             )
 
     chosen = study.settings.classification
-    note = f"{folds_note(groups)} Features: {', '.join(chosen.features)}; threshold {chosen.threshold:g}. Only cells that were found count."
+    note = f"{folds_note(groups)} Features: {', '.join(chosen.features)}; "
+    note += f"threshold {chosen.threshold:g}. Only cells that were found count."
     summary = pd.DataFrame(figures, columns=["method", "figure", "value", "low", "high"])
     return [
         Finding("classifiers", "Classifiers, with 95% intervals", summary, note, draw_roc),

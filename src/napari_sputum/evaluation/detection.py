@@ -43,7 +43,7 @@ def _count_levels(levels: Array, truth: Array) -> Array:
 
 
 def level_counts(probability: Array, truth: Array) -> Array:
-    """How many background (row 0) and cell (row 1) pixels have each level. One pass serves any cut."""
+    """How many background (row 0) and cell (row 1) pixels have each level."""
     parts = in_parallel(
         lambda rows: _count_levels(probability[rows].ravel(), truth[rows].ravel()),
         bands(len(truth)),

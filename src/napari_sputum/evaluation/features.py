@@ -39,7 +39,7 @@ def run(study: Study, pair: tuple[str, str] = PAIR) -> list[Finding]:
             )
             axes.set_title(FEATURES[name].title, fontsize=10)
 
-    note = "Mean and standard deviation. An AUC below 0.5 means that malignant cells have the lower values."
+    note = "Mean and standard deviation. Below an AUC of 0.5, malignant cells are the lower."
     return [Finding("features", "Features by class", summary, note, draw), _boundary(study, pair)]
 
 
@@ -72,9 +72,12 @@ def _boundary(study: Study, pair: tuple[str, str]) -> Finding:
             *mesh, decision, [-1, 0, 1], colors="k", linestyles=[":", "-", ":"], linewidths=1
         )
         for label, rows in ((BENIGN, ~malignant), (MALIGNANT, malignant)):
-            axes.scatter(*(table[n][rows] for n in pair), s=9, color=COLOURS[label], label=label)
+            axes.scatter(
+                table[pair[0]][rows], table[pair[1]][rows], s=9, color=COLOURS[label], label=label
+            )
         axes.scatter(
-            *(support[n] for n in pair),
+            support[pair[0]],
+            support[pair[1]],
             s=32,
             facecolors="none",
             edgecolors="0.3",
@@ -90,5 +93,6 @@ def _boundary(study: Study, pair: tuple[str, str]) -> Finding:
             )
         axes.legend()
 
-    note = f"An SVM with σ = {settings.sigma:g}, fitted to all the cells shown. The table lists its support vectors."
+    note = f"An SVM with σ = {settings.sigma:g}, fitted to all the cells shown. "
+    note += "The table lists its support vectors."
     return Finding("decision_boundary", "Decision boundary", support, note, draw)

@@ -1,6 +1,7 @@
 """Sensitivity and its kin, with confidence intervals that respect groups."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -9,12 +10,12 @@ from napari_sputum.arrays import Array
 RESAMPLES = 500
 
 
-def ratio(part: float, whole: float) -> float:
+def ratio(part: Any, whole: Any) -> float:
     return float(part / whole) if whole else np.nan
 
 
 def confusion(truth: Array, found: Array) -> Array:
-    """True negatives, false positives, false negatives, true positives; negative truth is unknown."""
+    """True negatives, false positives, false negatives, true positives. Truth of -1 is unknown."""
     positive, negative = truth == 1, truth == 0
     hits, alarms = np.count_nonzero(positive & found), np.count_nonzero(negative & found)
     return np.array(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from napari_sputum.truth import LabelledImage, PixelTruth
 NUCLEUS_REACH = 4.5
 """µm between the centres of a masked nucleus and its partner, at most."""
 
-Shares = dict[str, tuple[float, float]]
+Shares = dict[str, tuple[Any, Any]]
 """For each figure, one image's part of its numerator and denominator."""
 
 
@@ -65,7 +66,7 @@ def _score_pixels(result: Result, truth: PixelTruth) -> Shares:
 
 def summarise(shares: list[tuple[str, Shares]], marked: pd.DataFrame) -> pd.DataFrame:
     """Each figure with its interval, from the shares of each (group, image)."""
-    parts = defaultdict(list)
+    parts: dict[str, list[Any]] = defaultdict(list)
     for group, own in shares:
         for name, (part, whole) in own.items():
             parts[name] += [(group, part, whole)] if whole else []

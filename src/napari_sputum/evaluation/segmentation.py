@@ -91,7 +91,8 @@ def run(study: Study) -> list[Finding]:
         axes.set(xlabel="Iteration", ylabel="Error")
         axes.legend()
 
-    note = "Dice is the mean over images, with a 95% interval. Sensitivity and accuracy count the pixels within cells."
+    note = "Dice is the mean over images, with a 95% interval. "
+    note += "Sensitivity and accuracy count the pixels within cells."
     return [
         Finding("segmentation", "Nucleus segmentation by each method", table, note, draw),
         Finding(

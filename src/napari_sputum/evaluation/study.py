@@ -132,7 +132,8 @@ class Study:
         counts = [int(np.sum(labels == label)) for label in (BENIGN, MALIGNANT)]
         if min(counts) < 10:
             raise NeedsLabels(
-                f"This needs 10 benign and 10 malignant cells; there are {counts[0]} and {counts[1]}."
+                f"This needs 10 benign and 10 malignant cells; "
+                f"there are {counts[0]} and {counts[1]}."
             )
         return cells.table[known].reset_index(drop=True), labels[known] == MALIGNANT, groups[known]
 

@@ -91,7 +91,7 @@ def _nested_choice(study: Study) -> tuple[dict[str, float], str]:
 
 
 def run(study: Study) -> list[Finding]:
-    note = f"{folds_note(study.two_classes()[2])} The best row flatters itself, having been picked on these figures."
+    note = f"{folds_note(study.two_classes()[2])} Picking the best row flatters it."
     subsets = _sweep(study, "svm", "features", SUBSETS).sort_values("errors", kind="stable")
     honest, favourite = _nested_choice(study)
     subsets = pd.concat(

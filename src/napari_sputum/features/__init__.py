@@ -66,7 +66,7 @@ def measure(
 
 
 def _families(twins: Array, corners: Array, labels: Array, size: int) -> tuple[Array, Array]:
-    """A key shared by the nuclei of one cell, made from position so that tiles agree; and counts."""
+    """A key shared by the nuclei of one cell, from position so that tiles agree; and counts."""
     links = coo_array((np.ones(len(twins)), tuple(twins.T)), shape=(size, size))
     group = connected_components(links, directed=False)[1][labels]
     keys = np.full(size, np.iinfo(np.int64).max)

@@ -71,7 +71,7 @@ class CellList(QAbstractTableModel):
         kind, _, wanted = self._filter.partition(":")
         if kind == "flag":
             codes, texts = pd.factorize(self.columns["flags"])
-            return np.array([wanted in text.split("; ") for text in texts], bool)[codes]
+            return np.asarray(np.array([wanted in text.split("; ") for text in texts], bool)[codes])
         if kind == "reviewed":
             return np.asarray((self.columns["verdict"] != "") == (wanted == "yes"))
         return (

@@ -58,7 +58,8 @@ class EvaluatePanel(Panel):
             row(self.experiment, self.run, wide=0),
             row(*self.pair),
             text(
-                "Auto-tune tries a stage's settings on some of the painted images, checks the best on the others, and applies it unless it does worse there."
+                "Auto-tune tries a stage's settings on some of the painted images, "
+                "checks the best on the others, and applies it unless it does worse there."
             ),
             row(self.stage, self.tune, wide=0),
             self.outcome,

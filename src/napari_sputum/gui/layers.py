@@ -13,9 +13,8 @@ from napari_sputum.gui.sources import OURS
 
 def label_colours(*colours: str) -> DirectLabelColormap:
     """For labels 1, 2, ...; all others are clear."""
-    return DirectLabelColormap(
-        color_dict={None: "transparent", 0: "transparent", **dict(enumerate(colours, 1))}
-    )
+    clear: dict[int | None, str] = {None: "transparent", 0: "transparent"}
+    return DirectLabelColormap(color_dict=clear | dict(enumerate(colours, 1)))
 
 
 def forget_history(layer: Labels) -> None:

@@ -255,7 +255,7 @@ class PaintPanel(Panel):
             self._trainer.submit("", partial(self._pool, self.session.book.project), self._trained)
 
     def _pool(self, project: Project, request: Request) -> tuple[Project, Colours | None, str]:
-        """The painted colours of all the project's images; only a changed image is counted again."""
+        """The painted colours of all the project's images. Only changed ones are counted again."""
         parts = []
         for name in project.images:
             request.progress(0)
@@ -273,7 +273,8 @@ class PaintPanel(Panel):
         return (
             project,
             colours,
-            f"The Bayes detector has learned {colours.counts.sum():,} painted pixels of {len(parts)} image(s).",
+            f"The Bayes detector has learned {colours.counts.sum():,} painted pixels "
+            f"of {len(parts)} image(s).",
         )
 
     def _trained(self, answer: tuple[Project, Colours | None, str]) -> None:

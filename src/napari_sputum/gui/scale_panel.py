@@ -36,9 +36,11 @@ class ScalePanel(Panel):
             name: self.button(f"Assume {name} ({size:g} µm)", partial(self._set, size, "assumed"))
             for name, size in TYPICAL.items()
         }
-        why = "Nuclear size decides most calls, and this image does not state its scale. Type it above, measure it, or to get started:"
+        why = "Nuclear size decides most calls, and this image does not state its scale. "
+        why += "Type it above, measure it, or to get started:"
         self.question.add(text(why), row(*self.guesses.values()), self.for_folder)
-        self.add(self.question)
+        self.share = self.button("Use it for the folder's other images too", self._share)
+        self.add(self.question, self.share)
         self.session.opened.connect(self._refresh)
         self.session.settings_changed.connect(self._refresh)
         self.session.scale_needed.connect(self._ask)
@@ -48,6 +50,7 @@ class ScalePanel(Panel):
         picture = self.session.picture
         size = picture.pixel_size if picture else None
         self.setEnabled(picture is not None)
+        self.share.hide()
         self.size_box.setSpecialValueText("unknown")
         self.size_box.setValue(size or 0)
         self.source.setText(SOURCES[picture.scale_source] if picture and size else "")
@@ -62,13 +65,24 @@ class ScalePanel(Panel):
         if picture and size and abs(size - (picture.pixel_size or 0)) > 6e-5:
             try:
                 self._set(size, "user")
-            finally:
+            except InputError:
                 self._refresh()
+                raise
 
     def _set(self, size: float, source: ScaleSource) -> None:
         self.session.said.emit("")
         self.size_box.clearFocus()  # or the next shortcut key would be typed into it
-        self.session.set_pixel_size(size, source, self.for_folder.isChecked())
+        picture = self.session.picture
+        assert picture
+        # A correction to one image must not silently rescale the others, unless they only guess.
+        open_question = picture.pixel_size is None or picture.scale_source == "assumed"
+        for_folder = open_question and self.for_folder.isChecked()
+        self.session.set_pixel_size(size, source, for_folder)
+        self.share.setVisible(not for_folder and picture.path is not None)
+
+    def _share(self) -> None:
+        if picture := self.session.picture:
+            self.session.set_pixel_size(picture.scale, picture.scale_source, for_folder=True)
 
     def _measure(self) -> None:
         self.viewport.use_tool(self._measured)

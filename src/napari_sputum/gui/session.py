@@ -13,7 +13,7 @@ from napari_sputum.errors import InputError
 from napari_sputum.gui.frames import Frame, frame_of
 from napari_sputum.gui.runner import Request, Runner
 from napari_sputum.gui.sources import project_for
-from napari_sputum.io.images import hash_of
+from napari_sputum.io.images import hash_of, open_picture
 from napari_sputum.io.projects import Project
 from napari_sputum.picture import Picture, ScaleSource, check_pixel_size
 from napari_sputum.pipeline import Stages, part, stages_for
@@ -146,7 +146,7 @@ class Session(QObject):
         find: Callable[[], tuple[Project, str, Any, float | None]],
         pixel_size: float | None = None,
     ) -> None:
-        """`find` runs in the background, and gives the project, name, layer and the layer's scale."""
+        """`find` runs in the background, and gives project, name, layer and the layer's scale."""
 
         def load(request: Request) -> tuple[Project, Picture, Any, float | None, str]:
             project, name, layer, layer_size = find()
@@ -213,19 +213,15 @@ class Session(QObject):
         """`for_folder`: also for the images beside this one that have none of their own."""
         book, size = self.workbook(), check_pixel_size(size)
         assert self.picture
-        name = self.picture.name
+        name, own = self.picture.name, self.notes.but(pixel_size=size, scale_source=source)
         if for_folder and self.picture.path:
-            book.update(
-                pixel_sizes=book.project.state.pixel_sizes
-                | {name.rpartition("/")[0]: (size, source)}
-            )
-        shared = for_folder and self.picture.path and book.project.picture(name).pixel_size == size
-        if not shared and book.try_to_claim():
-            book.annotate(name, self.notes.but(pixel_size=size, scale_source=source))
-        self._rescale(self.picture.scaled(size, source))
-
-    def _rescale(self, picture: Picture) -> None:
-        self.picture, self.results = picture, {}
+            shared = {name.rpartition("/")[0]: (size, source)}
+            book.update(pixel_sizes=book.project.state.pixel_sizes | shared)
+            if open_picture(self.picture.path).pixel_size is None:
+                own = own.but(pixel_size=None, scale_source="user")  # it follows the folder's
+        if own != self.notes and book.try_to_claim():
+            book.annotate(name, own)
+        self.picture, self.results = self.picture.scaled(size, source), {}
         self._stages = self.slide_so_far = None
         self.settings_changed.emit()
         self.rerun()
@@ -303,6 +299,8 @@ class Session(QObject):
         self.frame = frame._replace(result=result)
         if whole:
             self.results[result.picture.name] = result
+        else:
+            self.results.pop(result.picture.name, None)
         self.analysed.emit()
         if result is not before:
             self.results_changed.emit()

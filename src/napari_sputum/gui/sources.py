@@ -1,5 +1,6 @@
 """From an image layer that somebody else made to an image of a project."""
 
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -97,10 +98,11 @@ def source_of(layer: Image, index: tuple[int, ...], open_now: Project | None) ->
         ):
             project = project_for(path, open_now)
             return Source(project, project.name_of(path), same, size if same else None)
-    picture = _picture_of(layer, index, name.replace("/", "-"))
+    picture = _picture_of(layer, index, re.sub(r'[\\/:*?"<>|]', "-", name))
     folder = data_home() / "layers"
     folder.mkdir(parents=True, exist_ok=True)
     project = open_now if open_now and open_now.folder == folder.resolve() else Project(folder)
+    _ = picture.pyramid.digest  # here, and not later on the UI thread
     project.attached[picture.name] = picture.scaled(size, "layer")
     return Source(project, picture.name, True, size)
 

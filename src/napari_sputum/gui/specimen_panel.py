@@ -20,7 +20,7 @@ class SpecimenPanel(Panel):
         self.name.editingFinished.connect(self.guarded(self._rename))
         self.category = choice(
             {"Not assigned": ""} | {name.capitalize(): name for name in CATEGORIES},
-            "Your category in the WHO system for lung cytopathology. The software never assigns it.",
+            "Your category in the WHO system for lung cytopathology. Only you assign it.",
         )
         self.category.activated.connect(self.guarded(self._store))
         self.note = QPlainTextEdit()
@@ -53,9 +53,10 @@ class SpecimenPanel(Panel):
         if self.note.toPlainText() != opinion.note:
             self.note.setPlainText(opinion.note)
         results = [
-            r
-            for r in self.session.results.values()
-            if book.specimen_of(r.picture) == self._specimen
+            result
+            for result in self.session.results.values()
+            if (result.settings, result.model) == (self.session.settings, self.session.model)
+            and book.specimen_of(result.picture) == self._specimen
         ]
         counts = Counter(name for result in results for name in result.classes)
         listed = (

@@ -142,7 +142,7 @@ class Viewport(QObject):
             self.layers.image = layer
             return
         for stand_in in (previous, *self._adopted[:1]):
-            if self._is_foreign_image(stand_in):
+            if stand_in is not None and self._is_foreign_image(stand_in):
                 stand_in.visible = False
         self._adopted = ()
         data, options = layer_data(picture)

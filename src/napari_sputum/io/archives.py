@@ -18,9 +18,12 @@ def write_archive(
     path: Path, header: dict[str, Any], arrays: dict[str, Array], precious: bool
 ) -> None:
     """What is `precious` is compressed and flushed to the disk; the rest is only fast."""
-    content: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    content: dict[str, Any] = {
+        "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
+        **arrays,
+    }
     with replacing(path, durable=precious) as scratch, scratch.open("wb") as file:
-        (np.savez_compressed if precious else np.savez)(file, **content, **arrays)
+        (np.savez_compressed if precious else np.savez)(file, **content)
 
 
 def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:

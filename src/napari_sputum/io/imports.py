@@ -47,7 +47,8 @@ def read_truth(path: Path, shape: tuple[int, int] | None) -> Imported:
         if mask.max() > NUCLEUS:
             raise InputError(
                 f"{path.name} holds values up to {mask.max()}. A lone mask must hold 0 (other), "
-                "1 (cytoplasm) and 2 (nucleus); name instance labels NAME.cells.tif and NAME.nuclei.tif."
+                "1 (cytoplasm) and 2 (nucleus); "
+                "name instance labels NAME.cells.tif and NAME.nuclei.tif."
             )
         paint = Outline.tight((mask + PAINTS["background"]).astype(np.uint8), Box.of(shape))
         return Imported([], [], [paint], False)

@@ -38,7 +38,9 @@ def read_table(path: Path) -> pd.DataFrame:
             raise InputError("it is not UTF-8; save it as 'CSV UTF-8'") from error
         for separator in ",;\t":
             reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-            rows = {reader.line_num: [_plain(value) for value in row] for row in reader}
+            rows = {}
+            for row in reader:
+                rows[reader.line_num] = [_plain(value) for value in row]
             for line, row in rows.items():
                 header = [name.lower().replace(" ", "_") for name in row]
                 if "image" in header and len(header) > 1:

@@ -21,7 +21,7 @@ def _look(rgb: Array) -> Array:
     means = [np.mean([*map(np.flip, views, flips)], axis=0) for views in maps]
     size = rgb.shape[1], rgb.shape[0]
     return np.stack(
-        [Image.fromarray(mean).resize(size, Image.Resampling.BILINEAR) for mean in means]
+        [np.asarray(Image.fromarray(m).resize(size, Image.Resampling.BILINEAR)) for m in means]
     )
 
 

@@ -66,7 +66,7 @@ def split_clumps(field: Field, mask: Array, settings: SegmentationSettings) -> t
         return ndimage.binary_fill_holes(labels == main).astype(np.int32), middle[None]
     grid = field.resampled(SPLIT_PIXEL_SIZE)
     # Eosin and orange G pass red light; haematoxylin does not.
-    darkness = -np.log10((grid.rgb @ np.float32([0.6, 0.4, 0]) + 10) / (GLASS + 10))
+    darkness = -np.log10((grid.rgb @ np.array([0.6, 0.4, 0], np.float32) + 10) / (GLASS + 10))
     core, surround = (
         ndimage.gaussian_filter(darkness, scale / SPLIT_PIXEL_SIZE, truncate=3)
         for scale in (NUCLEUS_SCALE, SURROUND_SCALE)

@@ -1,5 +1,7 @@
 """Fuzzy c-means segmentation, after Taher et al. (2012), section 4."""
 
+from functools import partial
+
 import numpy as np
 
 from napari_sputum.arrays import Array, Progress, summing
@@ -35,7 +37,9 @@ def fuzzy_c_means(
     pixels: Array, clusters: int, fuzzifier: float = 2.0, iterations: int = 50
 ) -> Clustering:
     """Cluster 8-bit pixels (N, 3). The errors are Σ membershipᵐ × distance²."""
-    return cluster_colours(pixels, clusters, lambda *start: _iterate(*start, fuzzifier, iterations))
+    return cluster_colours(
+        pixels, clusters, partial(_iterate, fuzzifier=float(fuzzifier), steps=iterations)
+    )
 
 
 @summing

@@ -5,6 +5,8 @@ with the largest input U fires, and U falls by μ(t) R², where R is the distanc
 to the class's mean and μ(t) = t (T − t).
 """
 
+from functools import partial
+
 import numpy as np
 
 from napari_sputum.arrays import Array, Progress, compiled, summing
@@ -34,7 +36,7 @@ def _divide(cell: Cell, settings: SegmentationSettings) -> Division:
 
 def hopfield(pixels: Array, classes: int, iterations: int = 120) -> Clustering:
     """Cluster 8-bit pixels (N, 3). The errors are Σ R² V."""
-    return cluster_colours(pixels, classes, lambda *start: _settle(*start, iterations))
+    return cluster_colours(pixels, classes, partial(_settle, steps=iterations))
 
 
 @compiled

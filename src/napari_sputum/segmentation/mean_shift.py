@@ -5,6 +5,8 @@ computed once, on a grid of half a bandwidth, and a climb ends as soon as it mee
 one. The time is therefore linear in the number of pixels.
 """
 
+from typing import Any
+
 import numpy as np
 
 from napari_sputum.arrays import Array, Progress, compiled
@@ -89,7 +91,7 @@ def _blur(values: Array, kernel: Array, stride: int) -> Array:
 
 
 @compiled
-def _steepest_neighbour(density: Array, node: int, strides: Array) -> int:
+def _steepest_neighbour(density: Array, node: Any, strides: Array) -> Any:
     best, steepest = node, 0.0
     for i in range(-1, 2):
         for j in range(-1, 2):

@@ -58,7 +58,9 @@ def segment(
     seeds.ravel()[inside] = owner * kept[owner]
 
     def mean_over_nuclei(values: Array) -> Array:
-        return (np.bincount(owner, values.ravel()[inside], len(cuts)) / pixels.clip(1))[1:] / 255
+        return np.asarray(
+            (np.bincount(owner, values.ravel()[inside], len(cuts)) / pixels.clip(1))[1:] / 255
+        )
 
     radius = np.sqrt(pixels[1:] / np.pi)
     epithelial = mean_over_nuclei(maps.epithelial)

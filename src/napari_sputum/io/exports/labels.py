@@ -19,7 +19,7 @@ TILE = 512
 
 
 def class_numbers(result: Result) -> tuple[list[str], Array]:
-    """The names of classes 1, 2, ...; and the class of each `cell_id`, with 0 for the background."""
+    """The names of classes 1, 2, ...; and the class of each `cell_id`. Background is 0."""
     fixed = [BENIGN, MALIGNANT, DEBRIS, UNSCORED, UNSURE]
     names = fixed + sorted(set(result.classes) - set(fixed))
     return names, np.array([0, *(names.index(name) + 1 for name in result.classes)], np.uint8)

@@ -1,0 +1,1 @@
+"""Timings beside the peers, and robustness: `python -m benchmarks`."""

@@ -1,0 +1,147 @@
+"""The dock: the delay from each action to the updated layer, and how long the window is blocked."""
+
+import dataclasses
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import CROWDED, FIELD, SLIDE, header, line
+from benchmarks.window import Window
+from napari_sputum import Settings
+from napari_sputum.review import edits
+
+START = """
+import time, napari
+viewer = napari.Viewer()
+start = time.perf_counter()
+viewer.window.add_plugin_dock_widget("napari-sputum", "Sputum cytology")
+print(time.perf_counter() - start)
+"""
+CONTROLS = [
+    ("paper", "detection.loss_ratio", (3, 2)),
+    ("paper", "detection.colour_space", ("hsv", "lab", "ycbcr", "rgb")),
+    ("paper", "segmentation.range_bandwidth", (16, 12)),
+    ("paper", "classification.sigma", (0.7, 0.8, 0.9, 1.0)),
+    ("default", "detection.cell_threshold", (0.4, 0.5)),
+    ("default", "segmentation.nucleus_threshold", (0.4, 0.5)),
+    ("default", "features.curvature_step", (3, 2)),
+    ("default", "classification.threshold", (0.5, 0.2)),
+]
+
+
+def _median(
+    window: Window, action: Callable[[], object], done: Callable[[], bool] | None = None
+) -> np.ndarray:
+    return np.median([window.time(action, done) for _ in range(4)][1:], axis=0)
+
+
+def _on_a_field(window: Window) -> dict[str, np.ndarray]:
+    session, dock, layers = window.session, window.dock, window.dock.viewport.layers
+    times = {}
+    for preset, key, values in CONTROLS:
+        session.configure(Settings.preset(preset))
+        window.settle()
+        cycle, mask = itertools.cycle(values), []
+
+        def move(
+            key: str = key, cycle: "itertools.cycle[object]" = cycle, mask: list = mask
+        ) -> None:
+            mask[:] = [layers.get("cell mask").data]
+            session.configure(session.settings.changed({key: next(cycle)}))
+
+        if key in ("detection.loss_ratio", "detection.cell_threshold"):
+            dock.tune.sections["detection"].expand()
+            redrawn = _median(
+                window, move, lambda mask=mask: layers.get("cell mask").data is not mask[0]
+            )
+            times[f"`{key}`, to the mask"] = redrawn
+            dock.tune.sections["detection"].collapse()
+        times[f"`{key}`, to the calls"] = _median(window, move)
+
+    dock.tabs.setCurrentIndex(2)
+    dock.paint.paint("nucleus")
+    spots = iter(range(50, 900, 20))
+    times["A stroke, stored and scored"] = _median(
+        window, lambda: layers.get("ground truth").paint((next(spots), 50), 3)
+    )
+    times["Deleting a cell"] = _median(
+        window, lambda: dock.correct._delete(*[tuple(session.result.cells.centres[0])] * 2)
+    )
+    dock.tabs.setCurrentIndex(1)
+    window.settle()
+    dock.review.pick(0)
+    labels = itertools.cycle(["benign", "malignant"])
+    times["A verdict, to the next cell"] = _median(window, lambda: dock.review.judge(next(labels)))
+    for label, rows in (("benign", range(0, 40, 2)), ("malignant", range(1, 40, 2))):
+        session.edit(edits.judge(session.result, session.notes, list(rows), label))
+    times["Saving"] = _median(
+        window,
+        lambda: (session.book.annotate(session.picture.name, session.notes), session.book.flush()),
+    )
+    times["Retraining, to the new calls"] = _median(window, dock.review.retrain.click)
+    dock.teach.bundled.click()
+    dock.tabs.setCurrentIndex(0)
+    return times
+
+
+def _gallery(window: Window) -> None:
+    review, result = window.dock.review, window.session.result
+    window.dock.tabs.setCurrentIndex(1)
+    window.settle()
+    many = dataclasses.replace(
+        result, cells=result.cells.take(np.arange(50_000) % len(result.cells))
+    ).scored()
+    line("Listing 50,000 cells", *window.time(lambda: review.cells.load([many]), lambda: True))
+    bar = review.gallery.verticalScrollBar()
+    line(
+        "Scrolling them by a page",
+        *_median(window, lambda: bar.setValue(bar.value() + bar.pageStep()), lambda: True),
+    )
+    review.view.setCurrentIndex(2)
+    line("Plotting them", *_median(window, review.scatter.plot.repaint))
+    review.view.setCurrentIndex(0)
+
+
+def run() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["NAPARI_SPUTUM_HOME"] = scratch
+        for path in (FIELD, CROWDED, SLIDE):
+            shutil.copyfile(path, Path(scratch, path.name))
+        starts = [
+            float(subprocess.check_output([sys.executable, "-c", START]).split()[-1])
+            for _ in range(2)
+        ]
+        window = Window(Path(scratch, FIELD.name), 0.25)
+        plain = _on_a_field(window)
+        opening = window.time(lambda: window.session.open_image(CROWDED.name))
+        crowded = _on_a_field(window)
+        header("In the dock, 1280×960", "Field", "Longest block", "Crowded field", "Longest block")
+        for action in plain:
+            line(action, *plain[action], *crowded[action])
+        header("In the dock", "Time", "Longest block")
+        line("Added to napari's start", min(starts), "")
+        line("Opening and analysing the crowded field", *opening)
+        _gallery(window)
+        line("Opening the slide", *window.time(lambda: window.session.open_image(SLIDE.name)))
+        line("Previewing a region of it", *window.time(window.dock.status.analyze.click))
+        line("Analysing all of it", *window.time(window.dock.slide.click))
+        cells = iter(range(1, 99))
+        shown = window.dock.viewport.layers
+
+        def arrived() -> bool:
+            _, y, x = window.session.selection
+            return bool(shown.get("cells").get_value((y, x), world=True)) and window.is_idle()
+
+        line(
+            "Going to one of its cells",
+            *_median(window, lambda: window.dock.review.pick(next(cells)), arrived),
+        )
+        window.session.close()
+        window.viewer.close()

@@ -1,0 +1,150 @@
+"""Every method, export and experiment, through Python and the command line."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import psutil
+import tifffile
+
+import napari_sputum as sputum
+from benchmarks.common import (
+    CROP,
+    CROWDED,
+    CSF_FIELDS,
+    CSF_PIXEL_SIZE,
+    DATA,
+    FIELD,
+    SLIDE,
+    header,
+    line,
+    seconds,
+)
+from napari_sputum.catalogue import EXPORTS
+from napari_sputum.evaluation import EXPERIMENTS
+from napari_sputum.io.images import open_picture
+
+INPUTS = {
+    "Crop": (CROP, 0.201, True),
+    "Field": (FIELD, 0.25, False),
+    "Crowded field": (CROWDED, 0.25, False),
+}
+
+
+def command(*arguments: object, **environment: str) -> tuple[float, int]:
+    """The time of a run of the command line, and the peak memory of all its processes."""
+    words = [sys.executable, "-m", "napari_sputum", *map(str, arguments)]
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen(words, stdout=subprocess.DEVNULL, env=os.environ | environment)
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(True)]))
+        time.sleep(0.005 if time.perf_counter() - start < 3 else 0.05)
+    assert process.returncode == 0
+    return time.perf_counter() - start, peak
+
+
+def run() -> None:
+    header("Work", *INPUTS)
+    variants = {"default": sputum.Settings(), "paper": sputum.Settings.preset("paper")}
+    for method in ("mean_shift", "hopfield", "fuzzy_c_means", "active_contour"):
+        variants[method] = sputum.Settings().changed({"segmentation.method": method})
+    for name, settings in variants.items():
+        times = [
+            seconds(lambda i=one, s=settings: sputum.analyze(*i[:2], s, single_cell=i[2]).table, 3)
+            for one in INPUTS.values()
+        ]
+        line(f"Python, `{name}`", *times)
+    results = [
+        sputum.analyze(path, size, single_cell=single) for path, size, single in INPUTS.values()
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        for formats in [[], *([name] for name in EXPORTS if name != "dataset")]:
+            times = [
+                seconds(lambda r=result, f=formats: sputum.export(r, scratch, f), 3)
+                for result in results
+            ]
+            line(f"Export, with `{formats[0]}`" if formats else "Export, tables and labels", *times)
+
+        def analyze(path: Path, size: float, single: bool, **environment: str) -> float:
+            out = tempfile.mkdtemp(dir=scratch)
+            return command(
+                "analyze",
+                path,
+                "--out",
+                out,
+                "--pixel-size",
+                size,
+                *["--single-cell"] * single,
+                **environment,
+            )[0]
+
+        line("Command line, start to finish", *(analyze(*one) for one in INPUTS.values()))
+        header("Work", "Time")
+        line("`--help`", min(command("--help")[0] for _ in range(3)))
+        first = analyze(FIELD, 0.25, False, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=scratch))
+        line("The first `analyze` after installing, which compiles", first)
+        line("Command line, 172 CRIC fields", analyze(FIELD.parent, 0.25, False))
+    for name in EXPERIMENTS:
+        line(
+            f"`evaluate`, `{name}`, 139 Herlev cells",
+            seconds(lambda n=name: sputum.evaluate(DATA / "herlev", experiments=[n]), 1, False),
+        )
+
+
+def _repeated(path: Path, times: int) -> None:
+    """The slide several times over, one below the other, with one reduced level."""
+    slide = open_picture(SLIDE)
+    side = slide.box.right // 2048 * 2048
+    options = {"tile": (256, 256), "compression": "jpeg", "photometric": "ycbcr", "dtype": np.uint8}
+    with tifffile.TiffWriter(path, ome=True, bigtiff=True) as file:
+        for wanted in (slide.scale, 2.1):
+            level, shrink = slide.level_for(wanted)
+            length = round(side / shrink)
+            pixels = slide.pyramid.levels[level][:length, :length]
+            corners = range(0, length, 256)
+            tiles = [
+                imagecodecs.jpeg8_encode(
+                    pixels[y : y + 256, x : x + 256].copy(), level=90, subsampling="420"
+                )
+                for y in corners
+                for x in corners
+            ]
+            about = (
+                {"subfiletype": 1}
+                if level
+                else {"subifds": 1, "metadata": {"PhysicalSizeX": slide.scale}}
+            )
+            file.write(iter(tiles * times), shape=(length * times, length, 3), **options, **about)
+
+
+def run_slides() -> None:
+    fields = [open_picture(path).read() for path in CSF_FIELDS]
+    per_pixel = seconds(
+        lambda: [sputum.analyze(rgb, CSF_PIXEL_SIZE).table for rgb in fields], 3
+    ) / sum(rgb[..., 0].size for rgb in fields)
+    header(
+        "Slide, command line",
+        "Megapixels",
+        "Time",
+        "Time per pixel over its fields'",
+        "Peak memory",
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        _repeated(large := Path(scratch, "large.ome.tif"), 15)
+        for name, path in (("The CSF slide", SLIDE), ("Its pixels repeated", large)):
+            duration, memory = command("analyze", path, "--out", Path(scratch, path.stem))
+            pixels = open_picture(path).box.area
+            line(
+                name,
+                f"{pixels / 1e6:,.0f}",
+                duration,
+                f"{duration / pixels / per_pixel:.2f}×",
+                f"{memory / 1e9:.2f} GB",
+            )

@@ -1,0 +1,35 @@
+"""Take the docs' screenshots, on the synthetic sample. Run it from the root, on a 1366×768 display."""
+
+import os
+import tempfile
+
+from benchmarks.window import Window
+
+with tempfile.TemporaryDirectory() as home:
+    os.environ["NAPARI_SPUTUM_HOME"] = home
+    window = Window(None)
+    dock = window.dock
+
+    def shoot(name: str) -> None:
+        window.settle()
+        window.viewer.screenshot(f"docs/images/{name}.png", canvas_only=False, flash=False)
+
+    dock.tune.preset.setCurrentIndex(1)
+    dock.tune.reset()
+    dock.tune.sections["detection"].expand()
+    shoot("tune")
+    dock.tune.sections["detection"].collapse()
+    dock.tune.preset.setCurrentIndex(0)
+    dock.tune.reset()
+    dock.tabs.setCurrentIndex(1)
+    window.settle()
+    dock.review.pick(0)
+    for _ in range(2):
+        dock.review.judge("malignant")
+    shoot("review")
+    dock.tabs.setCurrentIndex(2)
+    dock.paint.draft.click()
+    dock.paint.accept.click()
+    shoot("annotate")
+    dock.session.close()
+    window.viewer.close()
