@@ -83,7 +83,7 @@ def _on_a_field(window: Window) -> dict[str, np.ndarray]:
         session.edit(edits.judge(session.result, session.notes, list(rows), label))
     times["Saving"] = _median(
         window,
-        lambda: (session.book.annotate(session.picture.name, session.notes), session.book.flush()),
+        lambda: (session.book.annotate(session.picture, session.notes), session.book.flush()),
     )
     times["Retraining, to the new calls"] = _median(window, dock.review.retrain.click)
     dock.teach.bundled.click()

@@ -30,7 +30,7 @@ CHANGES = {
 
 
 def _changed(rgb: np.ndarray, size: float) -> np.ndarray:
-    """For each change: cells, those lost, those found but called otherwise, those that cross malignant."""
+    """For each change: all cells, those lost, those called otherwise, those crossing malignant."""
     before = sputum.analyze(rgb, size)
     calls, counts = before.table.call.to_numpy(), []
     for change, factor in CHANGES.values():

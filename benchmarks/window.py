@@ -40,7 +40,7 @@ class Window:
     def time(
         self, action: Callable[[], object], done: Callable[[], bool] | None = None
     ) -> tuple[float, float]:
-        """Seconds until `done`, by default until all layers are up to date; and the longest block."""
+        """Seconds until `done`, or else until the layers are updated; and the longest block."""
         start = time.perf_counter()
         action()
         self.longest_block = time.perf_counter() - start

@@ -33,7 +33,7 @@ notes = notes.repainted(np.arange(1, 9).repeat(100).reshape(40, 20), Box(0, 0, 4
 
 book = Workbook(Project(folder), print)
 settings = sputum.Settings().changed({"classification.threshold": 0.4})
-book.annotate(image.name, notes)
+book.annotate(book.project.picture(image.name), notes)
 book.update(
     settings=settings,
     classes={"macrophage": "benign"},

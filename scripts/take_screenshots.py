@@ -1,4 +1,4 @@
-"""Take the docs' screenshots, on the synthetic sample. Run it from the root, on a 1366×768 display."""
+"""Take the docs' screenshots, of the synthetic sample. Run it from the root, with a display."""
 
 import os
 import tempfile

@@ -73,14 +73,15 @@ def test_a_torn_cache_file_is_measured_again(folder, tmp_path, expected, measure
     assert len(measured) == 1
 
 
-def test_cancelling_ends_the_run(folder, tmp_path):
+def test_a_cancelled_run_leaves_the_last_one_whole(folder, tmp_path, expected):
     def cancel(share):
         if share > 0.3:
             raise Cancelled
 
     with pytest.raises(Cancelled):
-        sputum.analyze_files(folder, tmp_path / "out", 0.25, progress=cancel)
-    assert not (tmp_path / "out" / "cells.csv").exists()
+        sputum.analyze_files(folder, tmp_path / "expected", 0.25, "paper", progress=cancel)
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "expected" / "cells.csv"), expected)
+    assert len(list(tmp_path.glob("expected/labels/*.tif"))) == 9
 
 
 def own_workers():

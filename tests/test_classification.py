@@ -157,7 +157,15 @@ def examples_from(results, rename):
     cells = Cells.joined([result.cells for result in results])
     labels = pd.concat([result.table.call for result in results]).replace(rename).to_numpy(object)
     groups = np.repeat(range(len(results)), [len(result.cells) for result in results])
-    return Examples(cells, labels, groups, np.zeros(len(cells), bool), frozenset(), "a test")
+    return Examples(
+        cells,
+        labels,
+        groups,
+        np.zeros(len(cells), bool),
+        frozenset(),
+        "a test",
+        {"macrophage": "benign"},
+    )
 
 
 def test_a_lesson_learns_a_class_of_the_users_own(fields):

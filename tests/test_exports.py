@@ -130,8 +130,12 @@ def test_pycocotools_reads_the_same_pixels(out, corrected):
 
 
 def test_the_data_set_holds_only_what_a_person_did(out, corrected):
+    described = out / "dataset" / "dataset.json"
+    described.write_text(
+        json.dumps(json.loads(described.read_text()) | {"classes": {"Macrophage": "benign"}})
+    )
     (image,) = read_dataset(out / "dataset")
-    assert image.marks.label.tolist() == ["macrophage"]
+    assert image.marks.given.tolist() == ["macrophage"]
     assert image.open().pixel_size == 0.25
     assert np.array_equal(image.open().read(), corrected.picture.read())
     truth = image.pixels()[0]
@@ -193,3 +197,22 @@ def test_more_than_65535_cells_keep_their_numbers(result, tmp_path):
     labels = tifffile.imread(tmp_path / "labels" / "image.nuclei.tif")
     assert np.array_equal(labels[y, x], pd.read_csv(tmp_path / "cells.csv").cell_id)
     assert labels.max() == count
+
+
+def test_geojson_drawn_in_qupath_gives_cells_verdicts_and_paint(tmp_path):
+    def feature(kind, name, *corners):
+        properties = {"objectType": kind, "classification": name and {"name": name}}
+        return {"geometry": shapely.box(*corners).__geo_interface__, "properties": properties}
+
+    objects = [
+        feature("annotation", None, 0, 0, 50, 50),
+        feature("annotation", "Background", 30, 30, 40, 40),
+        feature("detection", "Malignant", 2.2, 2.2, 8.2, 6.2),
+    ]
+    (tmp_path / "a.geojson").write_text(json.dumps(objects))
+    imported = read_truth(tmp_path / "a.geojson", (50, 50))
+    assert ([cell.box for cell in imported.cells], imported.verdicts) == (
+        [(2, 2, 6, 8)],
+        ["malignant"],
+    )
+    assert [stroke.parts.sum() for stroke in imported.strokes] == [100]

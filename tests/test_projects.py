@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ def notes(result):
 @pytest.fixture
 def saved(folder, notes):
     book = Workbook(Project(folder), pytest.fail)
-    book.annotate("a.png", notes)
+    book.annotate(book.project.picture("a.png"), notes)
     book.update(specimens={"P7": Specimen(category="atypical", note="=SUM(A1)")})
     assert book.close()
     return folder
@@ -64,11 +65,11 @@ def test_a_second_window_cannot_overwrite_the_first(saved, notes):
     first, second = (Workbook(Project(saved), pytest.fail) for _ in range(2))
     assert "another window" in second.refusal
     with pytest.raises(sputum.InputError, match="another window"):
-        second.annotate("a.png", Annotations())
-    first.annotate("b.png", notes)
+        second.annotate(second.project.picture("a.png"), Annotations())
+    first.annotate(first.project.picture("b.png"), notes)
     first.close()
     with pytest.raises(sputum.InputError, match="Open it again"):
-        second.annotate("b.png", Annotations())
+        second.annotate(second.project.picture("b.png"), Annotations())
     second.close()
     assert Project(saved).annotations("b.png") == notes
 
@@ -81,7 +82,7 @@ def test_a_full_disk_leaves_the_last_save_whole_and_is_tried_again(saved, notes,
     book = Workbook(Project(saved), reports.append)
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
-        book.annotate("a.png", changed := notes.but(specimen="P8"))
+        book.annotate(book.project.picture("a.png"), changed := notes.but(specimen="P8"))
         assert not book.close()
         assert "No space left" in reports[0]
         assert Project(saved).annotations("a.png") == notes
@@ -95,7 +96,8 @@ def test_a_killed_process_has_saved_its_work_and_frees_the_project(saved):
         "import pathlib, sys, time\n"
         "from napari_sputum.review.workbook import Project, Workbook\n"
         "book = Workbook(Project(pathlib.Path(sys.argv[1])), print)\n"
-        "book.annotate('a.png', book.project.annotations('a.png').but(specimen='P9'))\n"
+        "image = book.project.picture('a.png')\n"
+        "book.annotate(image, book.project.annotations(image).but(specimen='P9'))\n"
         "print('edited', flush=True); time.sleep(60)"
     )
     with subprocess.Popen([sys.executable, "-c", script, saved], stdout=subprocess.PIPE) as process:
@@ -112,8 +114,12 @@ def test_a_killed_process_has_saved_its_work_and_frees_the_project(saved):
 def test_undo_and_redo_walk_through_the_edits(saved, notes):
     book = Workbook(Project(saved), pytest.fail)
     for name in ("a.png", "b.png"):
-        book.annotate(name, Annotations(specimen=name))
-    assert [book.undo().image, book.undo().image, book.undo()] == ["b.png", "a.png", None]
+        book.annotate(book.project.picture(name), Annotations(specimen=name))
+    assert [book.undo().picture.name, book.undo().picture.name, book.undo()] == [
+        "b.png",
+        "a.png",
+        None,
+    ]
     assert book.project.annotations("a.png") == notes
     book.redo()
     book.close()
@@ -125,9 +131,83 @@ def test_undo_and_redo_walk_through_the_edits(saved, notes):
 
 def test_a_read_only_folder_keeps_its_annotations_with_the_users_data(folder, notes, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(os, "access", lambda path, mode: path != folder)
+        mkdir = Path.mkdir
+
+        def refusing(path, *arguments, **options):
+            if path.parent == folder:
+                raise PermissionError
+            mkdir(path, *arguments, **options)
+
+        patch.setattr(Path, "mkdir", refusing)
         book = Workbook(Project(folder), pytest.fail)
-        book.annotate("a.png", notes)
+        book.annotate(book.project.picture("a.png"), notes)
         book.close()
     assert not (folder / "sputum-project").exists()
     assert np.sum(sputum.analyze(folder / "a.png").table.verdict != "") == 2
+
+
+def test_a_renamed_folder_keeps_its_specimens_category(folder, tmp_path):
+    book = Workbook(Project(folder), pytest.fail)
+    book.update(specimens={"smear": Specimen(category="suspicious")})
+    book.close()
+    sputum.analyze_files(folder.rename(tmp_path / "renamed"), tmp_path / "out", 0.25)
+    assert pd.read_csv(tmp_path / "out" / "specimens.csv").iloc[0].tolist()[:2] == [
+        "smear",
+        "suspicious",
+    ]
+
+
+def test_a_project_around_another_takes_over_its_work(saved, notes):
+    (outer := Project(saved.parent)).rescan(subfolders=True)
+    assert outer.annotations("smear/a.png") == notes
+    assert outer.state.specimens["P7"].category == "atypical"
+    book = Workbook(outer, pytest.fail)
+    book.annotate(outer.picture("smear/a.png"), notes.but(verdicts=()))
+    book.close()
+    assert set(sputum.analyze(saved / "a.png").table.verdict) == {""}
+
+
+def test_undo_never_writes_onto_a_replaced_image(saved, notes):
+    book = Workbook(Project(saved), pytest.fail)
+    book.annotate(book.project.picture("a.png"), Annotations())
+    shutil.copyfile(saved / "b.png", saved / "a.png")
+    book.undo()
+    book.close()
+    assert not Project(saved).annotations("a.png").has_labels
+
+
+def test_python_uses_a_projects_settings_as_the_dock_does(saved):
+    book = Workbook(Project(saved), pytest.fail)
+    book.update(settings=(paper := sputum.Settings.preset("paper")))
+    book.close()
+    assert sputum.analyze(saved / "a.png").settings == paper
+    assert sputum.analyze(saved / "a.png", settings="default").settings != paper
+
+
+def test_a_trained_model_is_never_lost_to_the_bundled_one_or_to_damage(saved, dataset):
+    book = Workbook(Project(saved), pytest.fail)
+    for model in (sputum.train(dataset)[0], sputum.Model(), sputum.Model()):
+        book.use_model(model)
+    book.close()
+    (store := book.project.store).joinpath("model.npz").write_bytes(b"torn")
+    book = Workbook(Project(saved), pytest.fail)
+    assert "model.npz" in book.model_problem
+    book.use_model(book.earlier_model())
+    book.close()
+    assert Project(saved).model().lesson
+    assert (store / "model.kept-1.npz").read_bytes() == b"torn"
+
+
+def test_an_own_class_keeps_its_call_through_an_exported_data_set(folder, result, tmp_path):
+    book, notes = Workbook(Project(folder), pytest.fail), Annotations(pixel_size=0.25)
+    for label, rows in (("carcinoma", [0, 1, 2]), ("benign", [3, 4, 5])):
+        notes = edits.judge(result, notes, rows, label)
+    book.annotate(book.project.picture("a.png"), notes)
+    book.flush()
+    with pytest.raises(sputum.InputError, match="whether the class 'carcinoma' counts as"):
+        sputum.train(folder)
+    book.update(classes={"carcinoma": "malignant"})
+    book.close()
+    sputum.analyze_files(folder / "a.png", tmp_path / "out", formats=["dataset"])
+    for source in (folder, tmp_path / "out" / "dataset"):
+        assert sputum.train(source)[0].lesson.classes["carcinoma"] == "malignant"

@@ -31,7 +31,6 @@ def rebuild(options: argparse.Namespace, work: Path) -> None:
         os.environ["NAPARI_SPUTUM_MODELS"] = str(options.out.resolve())
         options.out.mkdir(parents=True, exist_ok=True)
     from napari_sputum.io.datasets import read_dataset
-    from napari_sputum.io.images import hash_of
     from napari_sputum.networks import BUNDLED
     from training import colours, crop_network, field_network, patch_network, references, validation
 
@@ -40,7 +39,7 @@ def rebuild(options: argparse.Namespace, work: Path) -> None:
     ]
     images = [image for folder in folders for image in read_dataset(folder, "train")]
     steps = {name: max(20, round(count * options.effort)) for name, count in STEPS.items()}
-    hashes = sorted({hash_of(image.open()) for image in images})
+    hashes = sorted({image.open().digest for image in images})
     (BUNDLED / "training-images.txt").write_text("\n".join(hashes) + "\n", encoding="ascii")
 
     def wanted(part: str) -> bool:

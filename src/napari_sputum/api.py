@@ -32,11 +32,29 @@ def _paths(given: Paths) -> list[Path]:
     return [Path(given)] if isinstance(given, str | Path) else [Path(path) for path in given]
 
 
-def _chosen(settings: Settings | str | None, model: Model | None) -> tuple[Settings, Model]:
+def project_of(inputs: list[Path]) -> Project | None:
+    """The one project that holds all these inputs, if there is such."""
+    projects = [
+        Project.holding(path)
+        for path in {p if p.is_dir() else p.parent for p in inputs if p.exists()}
+    ]
+    homes = {project and project.folder for project in projects}
+    return projects[0] if len(homes) == 1 else None
+
+
+def _chosen(
+    inputs: list[Path], settings: Settings | str | None, model: Model | None
+) -> tuple[Settings, Model]:
+    if settings is None and model is None and (project := project_of(inputs)):
+        return project.state.settings, project.model()
     model = model or Model()
     if isinstance(settings, str):
         return Settings.preset(settings), model
     return settings or model.settings or Settings(), model
+
+
+def _are_crops(inputs: list[Path], single_cell: bool) -> bool:
+    return single_cell or bool((project := project_of(inputs)) and project.state.single_cell)
 
 
 def _job(path: Path, name: str | None = None) -> Job:
@@ -60,14 +78,18 @@ def analyze(
     pixel_size
         µm to a pixel. Needed unless the file or its project states it.
     settings
-        Settings, or the name of a preset. By default the model's own, or else `default`.
+        Settings, or the name of a preset. By default the model's own; with no model, those
+        of the file's project; or else `default`.
     model
-        From `load_model` or `train`. By default the bundled model.
+        From `load_model` or `train`. By default the bundled model, or with no settings
+        the project's.
     single_cell
         The image is a crop around one cell.
     """
-    settings, model = _chosen(settings, model)
-    if isinstance(image, str | Path):
+    files = [Path(image)] if isinstance(image, str | Path) else []
+    settings, model = _chosen(files, settings, model)
+    single_cell = _are_crops(files, single_cell)
+    if files:
         picture, annotations = open_job(_job(Path(image)), pixel_size)
     else:
         picture, annotations = Picture.from_array(image, pixel_size), None
@@ -104,13 +126,17 @@ def analyze_files(
 
     An image that fails is reported in its row, and the others go on.
     """
-    formats, jobs = check_formats(formats), jobs_for(_paths(inputs))
+    paths = _paths(inputs)
+    formats, jobs = check_formats(formats), jobs_for(paths)
+    single_cell = _are_crops(paths, single_cell)
     if pixel_size is None:
         _require_scale(jobs)
     else:
         check_pixel_size(pixel_size)
     cache = Path(out, WORK_FOLDER, "cache")
-    batch = Batch(*_chosen(settings, model), cache, pixel_size, single_cell, workers, scheduler)
+    batch = Batch(
+        *_chosen(paths, settings, model), cache, pixel_size, single_cell, workers, scheduler
+    )
     return write_outcomes(batch.run(jobs, progress), Path(out), formats, pixel_size)
 
 
@@ -141,8 +167,8 @@ def train(
     """
     from napari_sputum.evaluation.detection import painted_colours
 
-    settings, model = _chosen(settings, model)
     folders = _paths(datasets)
+    settings, model = _chosen(folders, settings, model)
     images = [image for folder in folders for image in read_dataset(folder, "train", pixel_size)]
     study = Study(images, settings, model, progress)
     if settings.detection.method == "bayes" and any(image.pixels() for image in images):
@@ -154,8 +180,7 @@ def train(
         return dataclasses.replace(
             fit_afresh(study.examples, settings), colours=model.colours
         ), None
-    own = {name: call for folder in folders for name, call in Project(folder).state.classes.items()}
-    return teach(model, study.examples, settings, dict(own))
+    return teach(model, study.examples, settings)
 
 
 def evaluate(
@@ -179,7 +204,7 @@ def evaluate(
     images = (
         read_dataset(folder, split, pixel_size) if split else reporting_split(folder, pixel_size)
     )
-    study = Study(images, *_chosen(settings, model), progress)
+    study = Study(images, *_chosen([Path(dataset)], settings, model), progress)
     findings, skipped = [], {}
     for name in experiments or EXPERIMENTS:
         try:
@@ -206,4 +231,6 @@ def autotune(
 ) -> tuning.Tuning:
     """Search the `detection` or `segmentation` settings on a project, or a data set's `train`."""
     images = read_dataset(Path(dataset), "train", pixel_size)
-    return tuning.autotune(Study(images, *_chosen(settings, model), progress), stage)
+    return tuning.autotune(
+        Study(images, *_chosen([Path(dataset)], settings, model), progress), stage
+    )

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numba
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -94,6 +95,10 @@ class Box(NamedTuple):
     def holds(self, y: Any, x: Any) -> Any:
         """Whether points, single or in arrays, lie inside."""
         return (self.top <= y) & (y < self.bottom) & (self.left <= x) & (x < self.right)
+
+    def touched_by(self, boxes: Array) -> Array:
+        """The rows of (N, 4) boxes that reach into this one."""
+        return np.flatnonzero(((boxes[:, :2] < self[2:]) & (boxes[:, 2:] > self[:2])).all(axis=1))
 
     def tiles(self, side: int) -> list["Box"]:
         """The parts of this box on a grid that starts at the image's corner, row by row."""

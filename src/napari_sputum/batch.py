@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 from napari_sputum import workers as backends
 from napari_sputum.arrays import Box, Progress, no_progress
+from napari_sputum.catalogue import CountsAs
 from napari_sputum.cells import Cells
 from napari_sputum.classification.model import Model
 from napari_sputum.errors import Cancelled, InputError, explain
 from napari_sputum.io.cache import Cache
-from napari_sputum.io.images import hash_of, name_images, open_picture
-from napari_sputum.io.projects import Project, default_specimen
+from napari_sputum.io.images import name_images, open_picture
+from napari_sputum.io.projects import Project, State, default_specimen
 from napari_sputum.picture import Picture
 from napari_sputum.pipeline import finish, measure_tile, part, tiles
 from napari_sputum.result import Result
@@ -41,6 +42,7 @@ class Outcome(NamedTuple):
     result: Result | None
     message: str = ""
     opinion: Specimen = Specimen()
+    own_classes: Mapping[str, CountsAs] = {}
 
 
 def jobs_for(inputs: Iterable[Path]) -> list[Job]:
@@ -60,22 +62,21 @@ def jobs_for(inputs: Iterable[Path]) -> list[Job]:
 def open_job(job: Job, pixel_size: float | None) -> tuple[Picture, Annotations]:
     if job.project is None:
         return open_picture(job.path, job.name).scaled(pixel_size), Annotations()
-    name = job.project.name_of(job.path)
-    picture = dataclasses.replace(job.project.picture(name, pixel_size), name=job.name)
-    return picture, job.project.annotations(name)
+    picture = job.project.picture(job.project.name_of(job.path), pixel_size)
+    return dataclasses.replace(picture, name=job.name), job.project.annotations(picture)
 
 
 def outcome_of(job: Job, result: Result | None, message: str = "") -> Outcome:
     project = job.project
-    name, folder = (
-        (project.name_of(job.path), project.folder) if project else (job.name, job.path.parent)
-    )
-    specimen = default_specimen(name, bool(result and result.picture.is_slide), folder.name)
+    name = project.name_of(job.path) if project else job.name
+    top = project.state.name if project else job.path.parent.name
+    specimen = default_specimen(name, bool(result and result.picture.is_slide), top)
     if result:
         specimen = result.annotations.specimen or specimen
         message = " ".join([project.mismatch(name) if project else "", *result.cautions]).strip()
-    opinion = project.state.specimens.get(specimen) if project else None
-    return Outcome(job.name, specimen, result, message, opinion or Specimen())
+    state = project.state if project else State()
+    opinion = state.specimens.get(specimen, Specimen())
+    return Outcome(job.name, specimen, result, message, opinion, state.classes)
 
 
 class _Started(NamedTuple):
@@ -138,7 +139,7 @@ class Batch:
         try:
             picture, annotations = open_job(job, self.pixel_size)
             picture.check_whole_cell(self.single_cell)
-            image = hash_of(picture), picture.scale
+            image = picture.digest, picture.scale
         except (InputError, OSError) as error:
             return outcome_of(job, None, explain(error))
         colours = self.model.colours if self.settings.detection.method == "bayes" else None

@@ -1,6 +1,6 @@
 """The names of features, calls and flags. Light enough for the command line's help to import."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class Feature(NamedTuple):
@@ -52,6 +52,8 @@ PAPER_FEATURES = tuple(MEASURED)[:6]
 
 BENIGN, MALIGNANT, DEBRIS, UNSCORED, UNSURE = "benign", "malignant", "debris", "unscored", "unsure"
 CALLS = (MALIGNANT, BENIGN, DEBRIS, UNSCORED)
+CountsAs = Literal["benign", "malignant", "debris"]
+"""The call that a class of the user's own stands for."""
 
 COLOURS = {
     MALIGNANT: "#D55E00",

@@ -109,8 +109,7 @@ class Cells:
 
     def touching(self, window: Box) -> Array:
         """Positions of the cells whose boxes reach into the window."""
-        starts, ends = self.boxes[:, :2], self.boxes[:, 2:]
-        return np.flatnonzero(((starts < window[2:]) & (ends > window[:2])).all(axis=1))
+        return window.touched_by(self.boxes)
 
     def labels(self, window: Box) -> tuple[Array, Array]:
         """Instance labels of cells and of nuclei; a cell's number is its position plus 1."""

@@ -50,9 +50,9 @@ def _recipe(
     model_file: Path | None,
 ) -> "tuple[Recipe, Model]":  # fmt: skip
     """Settings come from the file or preset, else the model, else the project; then `--set`."""
+    from napari_sputum.api import project_of
     from napari_sputum.classification.model import Model
     from napari_sputum.io.models import load_model
-    from napari_sputum.io.projects import Project
     from napari_sputum.io.settings_files import Recipe, load_recipe
     from napari_sputum.settings import Settings
 
@@ -61,12 +61,9 @@ def _recipe(
     recipe, model = Recipe(Settings.preset(preset or "default")), Model()
     if file:
         recipe = load_recipe(file)
-    elif not preset and len(inputs) == 1 and inputs[0].is_dir():
-        project = Project(inputs[0])
-        recipe, model = (
-            Recipe(project.state.settings, None, project.state.single_cell),
-            project.model(),
-        )
+    elif not preset and (project := project_of(inputs)):
+        recipe = Recipe(project.state.settings)
+        model = model if model_file else project.model()
     if path := model_file or recipe.model:
         model = load_model(path)
         if model.settings and not (file or preset):

@@ -98,6 +98,7 @@ class Picture:
     pixel_size: float | None = None
     scale_source: ScaleSource = "user"
     path: Path | None = None
+    file_hash: str = ""
 
     @classmethod
     def from_array(cls, pixels: Any, pixel_size: float | None, name: str = "image") -> "Picture":
@@ -112,6 +113,11 @@ class Picture:
             return self
         size = check_pixel_size(pixel_size)
         return dataclasses.replace(self, pixel_size=size, scale_source=source)
+
+    @property
+    def digest(self) -> str:
+        """Names the content that was opened, whatever has become of the file since."""
+        return self.file_hash or self.pyramid.digest
 
     @property
     def box(self) -> Box:

@@ -52,9 +52,13 @@ class Result:
             "verdict": np.zeros(0),  # keeps its place among the columns
             "source": np.where(measured["by_person"], "person", "model"),
         }
+        scale = {"pixel_size_source": np.full(len(measured), self.picture.scale_source, object)}
         features = {name: measured[name] for name in FEATURES if name in measured}
         extra = {name: calls[name] for name in calls.columns[2:]}
-        return {name: np.asarray(values) for name, values in (columns | features | extra).items()}
+        return {
+            name: np.asarray(values)
+            for name, values in (columns | features | extra | scale).items()
+        }
 
     @cached_property
     def verdicts(self) -> Array:

@@ -1,19 +1,31 @@
 """Ground truth for one image, whether it came from a data set folder or from a project."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
 from napari_sputum.arrays import Array, Box
+from napari_sputum.catalogue import BENIGN, DEBRIS, MALIGNANT
+from napari_sputum.errors import InputError
 from napari_sputum.picture import Picture
 
 if TYPE_CHECKING:
     from napari_sputum.review.annotations import Annotations
 
 UNKNOWN = -1
-MARK_COLUMNS = ["y", "x", "label", "detail", "high_grade"]
+
+
+def with_calls(marks: pd.DataFrame, own_classes: Mapping[str, str]) -> pd.DataFrame:
+    """Marks whose `label` is a call, with the name that the person used in `given`."""
+    calls = {BENIGN: BENIGN, MALIGNANT: MALIGNANT, DEBRIS: DEBRIS, **own_classes}
+    for name in sorted(set(marks["label"]) - set(calls)):
+        raise InputError(
+            f"Nothing says whether the class '{name}' counts as benign, malignant or debris. "
+            "Add it with New class in the dock, or under 'classes' in dataset.json."
+        )
+    return marks.assign(label=marks["label"].map(calls), given=marks["label"])
 
 
 class PixelTruth(NamedTuple):
@@ -38,7 +50,7 @@ class LabelledImage:
     open: Callable[[], Picture]
     pixels: Callable[[], list[PixelTruth]]
     marks: pd.DataFrame
-    """A row for each labelled cell, with `MARK_COLUMNS`. In a single-cell crop y and x are NaN."""
+    """From `with_calls`: a row for each labelled cell, with `high_grade`, `y` and `x`."""
     complete: bool = True
     """Whether the marks name every abnormal cell, so that an image without one is negative."""
     annotations: "Annotations | None" = None

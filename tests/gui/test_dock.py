@@ -1,3 +1,5 @@
+import threading
+
 import dask.array
 import numpy as np
 import pandas as pd
@@ -16,9 +18,8 @@ MICRONS = {"scale": (0.25, 0.25), "units": ("um", "um")}
 
 
 def same_cells(one, other):
-    pd.testing.assert_frame_equal(
-        one.table.drop(columns="image"), other.table.drop(columns="image")
-    )
+    tables = (result.table.drop(columns=["image", "pixel_size_source"]) for result in (one, other))
+    pd.testing.assert_frame_equal(*tables)
 
 
 def test_the_dock_gives_pythons_result_as_layers(user, folder, result):
@@ -232,3 +233,33 @@ def test_the_sample_opens_from_the_file_menu(user):
     result = user.click(user.dock.status.analyze)
     assert (result.picture.name, result.picture.scale_source) == ("Synthetic field", "layer")
     assert result.counts["malignant"] >= 7
+
+
+def test_a_replaced_or_added_file_is_analysed_afresh(user, folder, fields):
+    user.open(folder)
+    (folder / "b.png").replace(folder / "a.png")
+    same_cells(user.open(folder / "a.png"), sputum.analyze(fields["b.png"].rgb, 0.25))
+    (folder / "c.png").rename(folder / "new.png")
+    user.open(folder / "new.png")
+    assert user.session.book.project.images == ["a.png", "new.png"]
+    assert user.dock.images.currentText() == "new.png"
+
+
+def test_a_corrected_pixel_size_turns_a_slide_back_into_a_field(user, folder, result):
+    user.session.open_path(folder, 2.0)
+    user.wait()
+    assert user.dock.slide.isVisible()
+    user.click(user.dock.status.analyze)
+    user.dock.scale._set(0.25, "user")
+    same_cells(user.wait(), result)
+    assert not user.dock.slide.isVisible()
+
+
+def test_another_project_cannot_end_a_running_job(user, folder, field):
+    user.open(folder)
+    gate = threading.Event()
+    user.session.start_job("Exporting", lambda _: gate.wait(30), lambda _: None)
+    user.viewer.add_image(field.rgb)
+    user.qtbot.waitUntil(lambda: "Exporting is still running" in user.message)
+    gate.set()
+    assert user.wait().picture.name == "a.png"

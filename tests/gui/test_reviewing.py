@@ -6,6 +6,7 @@ from qtpy.QtWidgets import QFileDialog, QPushButton
 
 import napari_sputum as sputum
 from napari_sputum import picture, pipeline
+from napari_sputum.gui.classes import add_class
 from napari_sputum.gui.panel import end_session
 
 LEFT = Qt.MouseButton.LeftButton
@@ -83,11 +84,11 @@ def test_gallery_canvas_table_and_plot_share_one_selection(user, review):
 def test_verdicts_teach_the_model_and_everything_returns_on_reopening(user, review, folder):
     user.click(review.retrain)
     assert "no verdicts yet" in user.message
-    review.add_class("Macrophage", "benign")
+    add_class(user.session, "Macrophage", "benign")
     user.press(Qt.Key.Key_Right)
     calls = listed(review, "call")[:14]
     user.press("u")
-    assert listed(review, "verdict")[0] == "unsure", (user.heard[-1], user.dock.focusWidget())
+    assert listed(review, "verdict")[0] == "unsure"
     user.undo()
     user.press(Qt.Key.Key_Left)
     for position, call in enumerate(calls):
@@ -97,16 +98,15 @@ def test_verdicts_teach_the_model_and_everything_returns_on_reopening(user, revi
             assert "So far: 2 macrophage" in user.message
             assert user.session.model.lesson is None
     assert review.gallery.current == 14
-    assert listed(review, "verdict")[:15].tolist() == [
-        *np.char.replace(calls.astype(str), "malignant", "macrophage"),
-        "",
-    ]
+    expected = [call.replace("malignant", "macrophage") for call in calls]
+    assert listed(review, "verdict")[:15].tolist() == [*expected, ""]
     before = user.session.result.table.score.max()
     assert user.press("t").table.score.max() < before - 0.2
     assert "cross-validated" in user.message
     user.tab("Project")
     assert user.click(user.dock.teach.back).table.score.max() == before
     taught = user.click(user.dock.teach.back)
+    assert taught.model.lesson
     user.choose(user.dock.specimen.category, "Atypical")
     user.qtbot.keyClicks(user.dock.specimen.note, "bad, maybe.")
     assert "macrophage" in user.dock.specimen.counts.text()
@@ -171,6 +171,8 @@ def test_a_slide_is_previewed_screened_and_reviewed(user, tmp_path, monkeypatch)
     preview = user.open(path)
     assert 0 < len(preview.cells) < len(whole.cells)
     assert "Part of the slide" in user.dock.status.summary.text()
+    with pytest.raises(sputum.InputError, match="Only part of the slide"):
+        user.session.whole_result()
     region = user.viewer.add_shapes([[(100, 50), (500, 400)]], shape_type="rectangle")
     assert user.click(user.dock.status.analyze).cells.centres.max(axis=0).tolist() <= [500, 400]
     user.viewer.layers.remove(region)

@@ -2,12 +2,14 @@
 
 import dataclasses
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from napari_sputum.arrays import Array
-from napari_sputum.catalogue import FEATURES, MALIGNANT, UNSURE
+from napari_sputum.catalogue import BENIGN, FEATURES, MALIGNANT, UNSURE
 from napari_sputum.cells import Cells
 from napari_sputum.classification import base_probabilities
 from napari_sputum.classification.classifier import FEWEST_CELLS, folds
@@ -15,9 +17,9 @@ from napari_sputum.classification.lesson import BASE_CLASSES, Lesson
 from napari_sputum.classification.model import Model, Reference
 from napari_sputum.errors import InputError
 from napari_sputum.evaluation.metrics import auc
-from napari_sputum.io.images import hash_of
 from napari_sputum.result import Result
 from napari_sputum.settings import Settings
+from napari_sputum.truth import with_calls
 
 
 class Examples(NamedTuple):
@@ -30,9 +32,17 @@ class Examples(NamedTuple):
     images: frozenset[str]
     """Content hashes."""
     source: str
+    own_classes: Mapping[str, str] = {}
+    """The call that each further class counts as."""
+
+    @property
+    def calls(self) -> Array:
+        return np.array([self.own_classes.get(label, label) for label in self.labels])
 
 
-def examples_of(judged: list[tuple[Result, str]], source: str) -> Examples:
+def examples_of(
+    judged: list[tuple[Result, str]], source: str, own_classes: Mapping[str, str]
+) -> Examples:
     """The verdicts of these results, each of which comes with its specimen."""
     rows = [~result.table["verdict"].isin(["", UNSURE]).to_numpy() for result, _ in judged]
     counts = [mask.sum() for mask in rows]
@@ -42,8 +52,9 @@ def examples_of(judged: list[tuple[Result, str]], source: str) -> Examples:
         np.hstack([result.classes[mask] for result, mask in zip(results, rows, strict=True)]),
         np.repeat([specimen for _, specimen in judged], counts),
         np.repeat([result.single_cell for result in results], counts),
-        frozenset(hash_of(result.picture) for result in results),
+        frozenset(result.picture.digest for result in results),
         source,
+        own_classes,
     )
 
 
@@ -63,13 +74,8 @@ class Gain(NamedTuple):
         return f"{text} (cross-validated {by})."
 
 
-def teach(
-    model: Model, examples: Examples, settings: Settings, own_classes: dict[str, str] | None = None
-) -> tuple[Model, Gain]:
-    """The model with a lesson from all these examples, in place of any earlier lesson.
-
-    `own_classes` gives the call that each of the user's classes counts as; by default, benign.
-    """
+def teach(model: Model, examples: Examples, settings: Settings) -> tuple[Model, Gain]:
+    """The model with a lesson from all these examples, in place of any earlier lesson."""
     counts = Counter(examples.labels.tolist())
     if sum(count >= FEWEST_CELLS for count in counts.values()) < 2:
         have = ", ".join(f"{count} {label}" for label, count in counts.most_common()) or "none"
@@ -77,8 +83,8 @@ def teach(
             f"Retraining needs at least {FEWEST_CELLS} verdicts in each of two classes. "
             f"So far: {have}."
         )
-    own = {name: (own_classes or {}).get(name, "benign") for name in sorted(counts)}
-    classes = BASE_CLASSES | {name: own[name] for name in own if name not in BASE_CLASSES}
+    marks = with_calls(pd.DataFrame({"label": sorted(counts)}), examples.own_classes)
+    classes = BASE_CLASSES | dict(zip(marks["given"], marks["label"], strict=True))
     fitted_here = model.reference and not model.reference.bundled
     reference = (model if fitted_here else Model()).reference_for(settings)
     cells, labels = examples.cells, examples.labels
@@ -114,11 +120,11 @@ def teach(
 
 def fit_afresh(examples: Examples, settings: Settings) -> Model:
     """A model whose classifier has seen these benign and malignant cells and no others."""
-    known = np.isin(examples.labels, ["benign", MALIGNANT])
+    known = np.isin(examples.calls, [BENIGN, MALIGNANT])
     table = examples.cells.table[known].reset_index(drop=True)
     reference = Reference(
         table[[name for name in (*FEATURES, "nucleus_count") if name in table]],
-        examples.labels[known] == MALIGNANT,
+        examples.calls[known] == MALIGNANT,
         np.unique(examples.groups[known], return_inverse=True)[1],
         settings.upstream(),
         f"{known.sum():,} cells of {examples.source}",

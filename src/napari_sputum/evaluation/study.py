@@ -15,7 +15,6 @@ from napari_sputum.classification.model import Model
 from napari_sputum.classification.teaching import Examples
 from napari_sputum.errors import NeedsLabels
 from napari_sputum.evaluation.matching import REACH, pair_up
-from napari_sputum.io.images import hash_of
 from napari_sputum.picture import Picture
 from napari_sputum.pipeline import Stages, measure_picture, stages_for
 from napari_sputum.review.corrections import corrected
@@ -76,7 +75,7 @@ class Study:
         for done, image in enumerate(self.images):
             self.progress(done / len(self.images))
             picture = image.open()
-            self._hashes[image] = hash_of(picture)
+            self._hashes[image] = picture.digest
             yield image, picture
 
     def cells_of(self, image: LabelledImage, picture: Picture) -> Cells:
@@ -102,6 +101,7 @@ class Study:
     def examples(self) -> Examples:
         """The marked cells that were found, measured after any corrections."""
         parts, labels, groups, single = [], [], [], []
+        classes: dict[str, str] = {}
         for image, picture in self.each():
             if image.marks.empty:
                 continue
@@ -110,7 +110,8 @@ class Study:
                 cells = corrected(cells, image.annotations, picture, self.settings)
             rows = partners(image, cells.centres, picture.scale)
             parts.append(cells.take(rows[rows >= 0]))
-            labels += list(image.marks["label"][rows >= 0])
+            labels += list(image.marks["given"][rows >= 0])
+            classes.update(zip(image.marks["given"], image.marks["label"], strict=True))
             groups += [group_of(image)] * len(parts[-1])
             single += [image.single_cell] * len(parts[-1])
         if not labels:
@@ -123,11 +124,12 @@ class Study:
             np.array(single),
             self.hashes,
             source,
+            classes,
         )
 
     def two_classes(self) -> tuple[pd.DataFrame, Array, Array]:
         """Features, malignancy and group of the benign and malignant examples."""
-        cells, labels, groups = self.examples[:3]
+        cells, labels, groups = self.examples.cells, self.examples.calls, self.examples.groups
         known = np.isin(labels, [BENIGN, MALIGNANT])
         counts = [int(np.sum(labels == label)) for label in (BENIGN, MALIGNANT)]
         if min(counts) < 10:

@@ -150,7 +150,7 @@ class Canvas(QObject):
         colours = CyclicLabelColormap(colors=["transparent", "#303030"])
         labels = frame.drawing.cells if frame.window.area else np.zeros((1, 1), np.uint16)
         layer = self._show(CELLS, Labels, labels, frame.window[:2], colormap=colours, opacity=0.6)
-        layer.metadata[OURS]["result"] = lambda: self._session.result
+        layer.metadata[OURS]["result"] = lambda: self._session.whole_result()
         if is_new:
             layer.contour = 1
             self._layers.viewer.tooltip.visible = True
@@ -160,11 +160,11 @@ class Canvas(QObject):
         labels = frame.drawing.nuclei if frame.window.area else np.zeros((1, 1), np.uint16)
         visible = self._wanted[NUCLEI] or len(frame.drawing.rows) > 2 * MOST_SHAPES
         layer = self._show(NUCLEI, Labels, labels, frame.window[:2], opacity=0.5, visible=visible)
-        layer.metadata[OURS]["result"] = lambda: self._session.result
+        layer.metadata[OURS]["result"] = lambda: self._session.whole_result()
 
     def _show_outlines(self, frame: Frame) -> None:
         layer = self._show(OUTLINES, Shapes, None, ndim=2, face_color="transparent", opacity=1)
-        layer.metadata[OURS]["result"] = lambda: self._session.result
+        layer.metadata[OURS]["result"] = lambda: self._session.whole_result()
         layer.data = []
         if frame.drawing.polygons:
             closed = [np.vstack([polygon, polygon[:1]]) for polygon in frame.drawing.polygons]

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from magicgui import widgets
-from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import (
     QAbstractSlider,
     QAbstractSpinBox,
@@ -15,6 +14,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_sputum.catalogue import FEATURES
+from napari_sputum.gui.widgets import ignore_wheel
 from napari_sputum.settings import Settings, choices, declared, details
 
 TITLES = {
@@ -51,16 +51,6 @@ def control_for(key: str) -> Any:
     return control
 
 
-class _WheelGuard(QObject):
-    """Scrolling the dock must not change whichever setting passes under the pointer."""
-
-    def eventFilter(self, watched: Any, event: Any) -> bool:
-        if event.type() == QEvent.Type.Wheel:
-            event.ignore()
-            return True
-        return False
-
-
 class Form(QWidget):
     """Controls for some settings. Each is built when its method is first chosen."""
 
@@ -68,7 +58,6 @@ class Form(QWidget):
         super().__init__()
         self.controls: dict[str, Any] = {}
         self._keys, self._changed = keys, changed
-        self._guard = _WheelGuard(self)
         self._rows = QFormLayout(self)
         self._rows.setContentsMargins(0, 0, 4, 0)
         self._rows.setVerticalSpacing(3)
@@ -100,8 +89,7 @@ class Form(QWidget):
             if isinstance(part, QAbstractSlider | QAbstractSpinBox | QComboBox) and not isinstance(
                 info.default, tuple
             ):
-                part.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-                part.installEventFilter(self._guard)
+                ignore_wheel(part)
             if isinstance(part, QAbstractSpinBox):
                 part.setKeyboardTracking(False)
                 part.setStyleSheet(

@@ -12,8 +12,9 @@ from napari_sputum.cells import CYTOPLASM, NUCLEUS, Outline
 from napari_sputum.errors import InputError
 from napari_sputum.gui.layers import label_colours
 from napari_sputum.gui.paint_panel import PAINT_COLOURS
-from napari_sputum.gui.panel import Panel, row, say, text
+from napari_sputum.gui.panel import Panel
 from napari_sputum.gui.viewport import Point
+from napari_sputum.gui.widgets import row, say, text
 from napari_sputum.result import Result
 from napari_sputum.review import edits
 

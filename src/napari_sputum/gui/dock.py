@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import napari
-from qtpy.QtCore import QSize
+from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QFileDialog, QLabel, QMenu, QPushButton, QTabWidget
 
 from napari_sputum.catalogue import NOTICE
@@ -13,13 +13,14 @@ from napari_sputum.gui.batch_actions import ExportDialog, analyze_all, export
 from napari_sputum.gui.correct_panel import CorrectPanel
 from napari_sputum.gui.evaluate_panel import EvaluatePanel
 from napari_sputum.gui.paint_panel import PaintPanel
-from napari_sputum.gui.panel import Docked, Panel, choice, row, scrolling, text
+from napari_sputum.gui.panel import Docked, Panel
 from napari_sputum.gui.review_panel import ReviewPanel
 from napari_sputum.gui.scale_panel import ScalePanel
 from napari_sputum.gui.specimen_panel import SpecimenPanel
 from napari_sputum.gui.stage_panels import StagePanel, TunePanel
 from napari_sputum.gui.status_panel import StatusPanel
 from napari_sputum.gui.teach_panel import TeachPanel
+from napari_sputum.gui.widgets import choice, row, scrolling, text
 from napari_sputum.io.images import SUFFIXES
 
 
@@ -53,6 +54,7 @@ class SputumDock(Docked):
         self.specimen, self.teach = SpecimenPanel(napari_viewer), TeachPanel(napari_viewer)
         self.evaluate = EvaluatePanel(napari_viewer)
         self.tabs = QTabWidget()
+        self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         pages = {
             "Tune": self.tune,
             "Review": self.review,
@@ -119,7 +121,7 @@ class SputumDock(Docked):
             self.session.open_path(Path(name))
 
     def _analyze_slide(self) -> None:
-        analyze_all(self.session, [self.images.currentText()])
+        analyze_all(self.session, [self.session.picture.name] if self.session.picture else [])
         self.tabs.setCurrentIndex(1)
 
     def _analyze_all(self) -> None:

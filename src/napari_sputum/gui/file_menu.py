@@ -13,6 +13,7 @@ from napari_sputum.catalogue import EXPORTS
 from napari_sputum.cells import draw
 from napari_sputum.errors import InputError
 from napari_sputum.gui.sources import OURS, layer_data
+from napari_sputum.io.atomic import set_aside
 from napari_sputum.io.exports.coco import write_coco
 from napari_sputum.io.exports.geojson import write_geojson
 from napari_sputum.io.exports.imagej import write_rois
@@ -91,6 +92,8 @@ def write_file(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     suffix = file.suffix.lower()
     if suffix in (".tif", ".png"):
         files = [file.with_suffix(f".{kind}{suffix}") for kind in KINDS]
+        for other in files:  # the dialog asked only about the name that was typed
+            set_aside(other)
         (write_label_tiffs if suffix == ".tif" else write_label_pngs)(result, files)
         return list(map(str, files))
     writers: dict[str, Callable[[Result, Path], None]] = {

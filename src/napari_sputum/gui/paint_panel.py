@@ -2,7 +2,6 @@
 
 import dataclasses
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import napari
@@ -10,18 +9,19 @@ import numpy as np
 from napari.layers import Labels
 from qtpy.QtCore import QTimer
 from qtpy.QtGui import QColor, QIcon, QPixmap
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QGridLayout, QLabel, QMessageBox
+from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel
 
 from napari_sputum.arrays import Array, Box
 from napari_sputum.detection.colours import Colours
 from napari_sputum.errors import InputError
 from napari_sputum.evaluation.metrics import confusion, rates
+from napari_sputum.gui.importer import Importer
 from napari_sputum.gui.layers import label_colours
-from napari_sputum.gui.panel import Panel, row, say, text
+from napari_sputum.gui.panel import Panel
 from napari_sputum.gui.runner import Request
-from napari_sputum.gui.sources import OURS
-from napari_sputum.io.imports import adopt, read_truth
+from napari_sputum.gui.widgets import row, say, text
 from napari_sputum.io.projects import Project
+from napari_sputum.picture import Picture
 from napari_sputum.pipeline import tiles
 from napari_sputum.review import edits
 from napari_sputum.review.annotations import PAINTS, Annotations
@@ -46,7 +46,7 @@ def swatch(colour: str) -> QIcon:
 class PaintPanel(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
-        self._showing: tuple[Any, str, Box] | None = None
+        self._showing: tuple[Any, Picture, Box] | None = None
         self._painting: object = None
         self._counted: dict[str, tuple[object, Colours]] = {}
         self._scorer, self._trainer = self.session.helper(), self.session.helper()
@@ -55,6 +55,7 @@ class PaintPanel(Panel):
         self._soon.timeout.connect(self._commit)
         self._method = self.session.settings.detection.method
 
+        self.importer = Importer(self)
         self.brushes = {}
         grid = QGridLayout()
         for index, name in enumerate(PAINTS):
@@ -73,7 +74,7 @@ class PaintPanel(Panel):
             "Accept draft", self._accept, "You have checked the draft: it becomes ground truth."
         )
         bring = self.button(
-            "Import…", self._choose_import, "Read label images or GeoJSON as ground truth."
+            "Import…", self.importer.choose, "Read label images or GeoJSON as ground truth."
         )
         self.add(
             text("Pick a class and paint. What is unpainted counts as unknown."),
@@ -102,7 +103,6 @@ class PaintPanel(Panel):
         self.session.analysed.connect(self._sync)
         self.session.annotated.connect(self._annotated)
         self.session.settings_changed.connect(self._settings_changed)
-        self.viewer.layers.events.inserted.connect(self._layer_inserted)
         self.destroyed.connect(partial(self.viewport.layers.remove, TRUTH))
         self._settings_changed()
 
@@ -122,12 +122,12 @@ class PaintPanel(Panel):
         layer = layers.get(TRUTH)
         if (
             layer is None
-            or self._showing != (book, picture.name, window)
+            or self._showing != (book, picture, window)
             or self._painting is not notes.painting
         ):
             if self._soon.isActive():
                 self._commit()
-            self._showing, self._painting = (book, picture.name, window), notes.painting
+            self._showing, self._painting = (book, picture, window), notes.painting
             colours = [
                 *PAINT_COLOURS.values(),
                 *(f"{colour}70" for colour in PAINT_COLOURS.values()),
@@ -155,15 +155,15 @@ class PaintPanel(Panel):
         layer = self.viewport.layers.get(TRUTH)
         if layer is None or self._showing is None or self._showing[0] is not self.session.book:
             return
-        book, name, window = self._showing
+        book, picture, window = self._showing
         if layer.data.shape != window.shape:
             return
         layer.data[layer.data > 2 * len(PAINTS)] = 0
-        before = book.project.annotations(name)
+        before = book.project.annotations(picture)
         notes = before.repainted(layer.data, window)
         if notes.painting != before.painting:
             self._painting = notes.painting
-            self.guarded(partial(self.session.edit, notes, name))()
+            self.guarded(partial(self.session.edit, notes, picture))()
 
     def _sync(self) -> None:
         if self._soon.isActive():
@@ -294,44 +294,6 @@ class PaintPanel(Panel):
             }
             taught = dataclasses.replace(model, colours=colours, seen=seen)
             self.guarded(partial(self.session.use_model, taught, way_back=model.colours is None))()
-
-    def _choose_import(self) -> None:
-        kinds = "Labels (*.geojson *.json *.tif *.tiff *.png)"
-        if name := QFileDialog.getOpenFileName(self, "Import ground truth", "", kinds)[0]:
-            self.import_truth(Path(name))
-
-    def _layer_inserted(self, event: Any) -> None:
-        if path := event.value.metadata.get(OURS, {}).get("truth"):
-            QTimer.singleShot(0, self.guarded(partial(self.import_truth, path)))
-
-    def import_truth(self, path: Path) -> None:
-        book, picture, result = self.session.workbook(), self.session.picture, self.session.result
-        assert picture
-        answers = QMessageBox.StandardButton
-        question = (
-            "Did a person make or check these labels?\n\n"
-            "Yes: they become the open image's ground truth.\nNo: they come in as a draft to check."
-        )
-        answer = QMessageBox.question(
-            self, "Import labels", question, answers.Yes | answers.No | answers.Cancel
-        )
-        if answer == answers.Cancel:
-            return
-        found = (
-            result.cells.centres[~result.cells.table["by_person"]] if result else np.zeros((0, 2))
-        )
-
-        def work(request: Request) -> None:
-            imported = read_truth(path, picture.box.shape)
-            request.deliver(self.guarded(lambda: store(imported)))
-
-        def store(imported: Any) -> None:
-            notes = book.project.annotations(picture.name)
-            self.session.edit(
-                adopt(imported, notes, picture.box, found, answer == answers.Yes), picture.name
-            )
-
-        self.session.start_job("Importing", work, lambda _: None)
 
 
 def _painted_colours(project: Project, name: str, notes: Annotations) -> Colours:

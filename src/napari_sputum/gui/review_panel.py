@@ -12,11 +12,13 @@ from napari_sputum.catalogue import BENIGN, CALLS, DEBRIS, FLAGS, MALIGNANT, PAP
 from napari_sputum.errors import InputError
 from napari_sputum.features.shape import contour, turning
 from napari_sputum.gui.cell_list import ORDERS, CellList
+from napari_sputum.gui.classes import add_class, ask_for_call
 from napari_sputum.gui.drawings import Curve, Ranges
 from napari_sputum.gui.gallery import Gallery
-from napari_sputum.gui.panel import Panel, choice, row, text
+from napari_sputum.gui.panel import Panel
 from napari_sputum.gui.scatter import Scatter
 from napari_sputum.gui.teach_panel import retrain
+from napari_sputum.gui.widgets import choice, row, text
 from napari_sputum.result import Result
 from napari_sputum.review import edits
 
@@ -27,7 +29,6 @@ FILTERS = (
     | {f"Flag: {name}": f"flag:{name}" for name in FLAGS}
 )
 PAPER_CURVATURE = 50
-MOST_CLASSES = 9
 
 
 class ReviewPanel(Panel):
@@ -112,14 +113,11 @@ class ReviewPanel(Panel):
             self._recaller.submit(
                 "",
                 lambda request: shelf.recall(shelf.project.images, request.progress),
-                self._recalled,
+                self.session.take_results,
             )
         else:
             self._recaller.cancel()
             self._reload()
-
-    def _recalled(self, results: dict[str, Result]) -> None:
-        self.session.take_results(results, replacing=True)
 
     def _reload(self) -> None:
         if not self.isVisible():
@@ -194,9 +192,9 @@ class ReviewPanel(Panel):
         if (found := self.session.selected_cell()) is None:
             raise InputError("Select a cell first.")
         result, number = found
-        name, position = result.picture.name, self.gallery.current
-        notes = self.session.workbook().project.annotations(name)
-        self.session.edit(edits.judge(result, notes, [number], label), name)
+        position = self.gallery.current
+        notes = self.session.workbook().project.annotations(result.picture)
+        self.session.edit(edits.judge(result, notes, [number], label), result.picture)
         if label and position is not None:
             waiting = np.flatnonzero(
                 self.cells.columns["verdict"][self.cells.order[position:]] == ""
@@ -207,23 +205,7 @@ class ReviewPanel(Panel):
     def _ask_for_class(self) -> None:
         name, accepted = QInputDialog.getText(self, "New class", "Name, such as macrophage:")
         if accepted and name.strip():
-            calls = [BENIGN, MALIGNANT, DEBRIS]
-            counts_as, accepted = QInputDialog.getItem(
-                self, "New class", "In calls and scores it counts as:", calls, 0, False
-            )
-            if accepted:
-                self.add_class(name, counts_as)
-
-    def add_class(self, name: str, counts_as: str) -> None:
-        book, name = self.session.workbook(), name.strip().lower()[:40]
-        classes = book.project.state.classes
-        if name in (*CALLS, UNSURE, "nucleus", *classes):
-            raise InputError(f"There is already a class named {name}.")
-        if len(classes) >= MOST_CLASSES:
-            raise InputError(f"A project can have {MOST_CLASSES} classes of its own.")
-        book.project.claim()
-        book.update(classes=classes | {name: counts_as})
-        self._add_own_classes()
+            add_class(self.session, name, ask_for_call(self, name))
 
     def _add_own_classes(self) -> None:
         wanted = list(self.session.book.project.state.classes) if self.session.book else []

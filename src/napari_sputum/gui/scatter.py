@@ -11,7 +11,7 @@ from napari_sputum.arrays import Array
 from napari_sputum.catalogue import BENIGN, DEBRIS, FEATURES, MALIGNANT, colour_of
 from napari_sputum.gui.cell_list import CellList
 from napari_sputum.gui.drawings import LINE, RIGHT, ink, painter_on
-from napari_sputum.gui.panel import choice, row
+from napari_sputum.gui.widgets import choice, row
 
 MARGIN = 38
 

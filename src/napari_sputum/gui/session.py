@@ -10,13 +10,13 @@ from napari_sputum.arrays import Box
 from napari_sputum.cells import Cells
 from napari_sputum.classification.model import Model
 from napari_sputum.errors import InputError
-from napari_sputum.gui.frames import Frame, frame_of
+from napari_sputum.gui.frames import Frame, LiveRun
 from napari_sputum.gui.runner import Request, Runner
-from napari_sputum.gui.sources import project_for
-from napari_sputum.io.images import hash_of, open_picture
+from napari_sputum.gui.sources import Source, source_at
+from napari_sputum.io.images import open_picture
 from napari_sputum.io.projects import Project
 from napari_sputum.picture import Picture, ScaleSource, check_pixel_size
-from napari_sputum.pipeline import Stages, part, stages_for
+from napari_sputum.pipeline import Stages
 from napari_sputum.result import Result
 from napari_sputum.review.annotations import Annotations
 from napari_sputum.review.shelf import Shelf
@@ -46,6 +46,8 @@ class Session(QObject):
     """Carries whether the canvas should go to the cell."""
     said = Signal(str)
     scale_needed = Signal()
+    refused = Signal()
+    """An image was not opened, and the last one stays."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -63,6 +65,7 @@ class Session(QObject):
         """Whether changes rerun the analysis, as they do once Analyze has been pressed."""
         self.slide_so_far: Cells | None = None
         self._stages: Stages | None = None
+        self._layer: Any = None
         self.opener, self.analysis, self.job = Runner(self), Runner(self), Runner(self)
         self.helpers = [self.opener, self.analysis, self.job]
         for runner in self.helpers:
@@ -78,11 +81,9 @@ class Session(QObject):
 
     @property
     def notes(self) -> Annotations:
-        return (
-            self.book.project.annotations(self.picture.name)
-            if self.book and self.picture
-            else Annotations()
-        )
+        if self.book is None or self.picture is None:
+            return Annotations()
+        return self.book.project.annotations(self.picture)
 
     def workbook(self) -> Workbook:
         if self.book is None or self.picture is None:
@@ -121,43 +122,24 @@ class Session(QObject):
     def open_path(self, path: Path, pixel_size: float | None = None) -> None:
         """Open an image, or a folder as a project."""
         now = self.book.project if self.book else None
-
-        def find() -> tuple[Project, str]:
-            if not path.is_dir() or path.suffix.lower() == ".zarr":
-                project = project_for(path, now)
-                return project, project.name_of(path)
-            folder = path.parent if path.name == "sputum-project" else path
-            project = now if now and now.folder == folder.resolve() else Project(folder)
-            project.include_subfolders()
-            if not project.images:
-                raise InputError(f"There are no images in {path}.")
-            last = project.state.current_image
-            return project, last if last in project.images else project.images[0]
-
-        self.open_with(lambda: (*find(), None, None), pixel_size)
+        self.open_with(lambda: source_at(path, now), pixel_size)
 
     def open_image(self, name: str) -> None:
         assert self.book
         project = self.book.project
-        self.open_with(lambda: (project, name, None, None))
+        self.open_with(lambda: Source(project, name))
 
-    def open_with(
-        self,
-        find: Callable[[], tuple[Project, str, Any, float | None]],
-        pixel_size: float | None = None,
-    ) -> None:
-        """`find` runs in the background, and gives project, name, layer and the layer's scale."""
+    def open_with(self, find: Callable[[], Source], pixel_size: float | None = None) -> None:
+        """`find` runs in the background."""
 
-        def load(request: Request) -> tuple[Project, Picture, Any, float | None, str]:
-            project, name, layer, layer_size = find()
-            request.deliver(self._enter, project)
-            picture = project.picture(name)
+        def load(request: Request) -> tuple[Picture, Source, float | None, str]:
+            source = find()
+            request.deliver(self._enter, source.project)
+            picture = source.project.picture(source.name)
             picture.check()
-            if picture.scale_source == "file":
-                picture = picture.scaled(
-                    layer_size if picture.pixel_size is None else None, "layer"
-                )
-            return project, picture, layer, pixel_size, project.mismatch(name)
+            if picture.pixel_size is None:
+                picture = picture.scaled(source.pixel_size, "layer")
+            return picture, source, pixel_size, source.project.mismatch(source.name)
 
         self.analysis.cancel()
         self.opener.submit("Opening", load, self._show)
@@ -165,17 +147,19 @@ class Session(QObject):
     def _enter(self, project: Project) -> None:
         if self.book and self.book.project is project:
             return
-        self._leave_image()
-        try:
-            if self.book and not self.book.close():
-                raise InputError("The open project has work that could not be saved yet.")
-            self.book = None
-            self.book = Workbook(project, self.said.emit)
-        except InputError as error:
+        if self.job.current or (self.book and not self.book.close()):
+            why = (
+                f"{self.job.current.title} is still running"
+                if self.job.current
+                else "Some work could not be saved yet"
+            )
             self.opener.cancel()
-            self.said.emit(str(error))
+            self.refused.emit()
+            self.said.emit(f"{why}, so this project stays open.")
+            self.rerun()
             return
-        self.job.cancel()
+        self._leave_image()
+        self.book = Workbook(project, self.said.emit)
         self.results, self.selection = {}, None
         if project.is_new:
             project.state = project.state.but(settings=self.settings, single_cell=self.single_cell)
@@ -193,16 +177,19 @@ class Session(QObject):
         self.opened.emit(None)
         self.said.emit(reason)
 
-    def _show(self, loaded: tuple[Project, Picture, Any, float | None, str]) -> None:
-        project, picture, layer, pixel_size, warning = loaded
+    def _take_up(self, picture: Picture, layer: Any) -> None:
         self._leave_image()
-        self.picture = picture
+        self.picture, self._layer = picture, layer
         self.window = Box(0, 0, 0, 0) if picture.is_slide else picture.box
-        book = self.workbook()
-        if project.is_claimed:
-            book.update(current_image=picture.name)
         self.opened.emit(layer)
-        self.said.emit(warning or book.refusal)
+
+    def _show(self, loaded: tuple[Picture, Source, float | None, str]) -> None:
+        picture, source, pixel_size, warning = loaded
+        self._take_up(picture, source.layer)
+        book = self.workbook()
+        if book.project.is_claimed:
+            book.update(current_image=picture.name)
+        self.said.emit(warning or book.refusal or book.model_problem)
         if pixel_size or (picture.scale_source == "layer" and picture.path and not book.refusal):
             self.set_pixel_size(
                 pixel_size or picture.scale, "user" if pixel_size else "layer", bool(pixel_size)
@@ -220,9 +207,10 @@ class Session(QObject):
             if open_picture(self.picture.path).pixel_size is None:
                 own = own.but(pixel_size=None, scale_source="user")  # it follows the folder's
         if own != self.notes and book.try_to_claim():
-            book.annotate(name, own)
-        self.picture, self.results = self.picture.scaled(size, source), {}
-        self._stages = self.slide_so_far = None
+            book.annotate(self.picture, own)
+        # The scale also decides whether this is a field or a slide, so start it afresh.
+        self._take_up(self.picture.scaled(size, source), self._layer)
+        self.take_results({})
         self.settings_changed.emit()
         self.rerun()
 
@@ -242,6 +230,7 @@ class Session(QObject):
     def analyze(self) -> None:
         self.workbook().update(current_image=self.picture and self.picture.name)
         self.live = True
+        self.slide_so_far = self.slide_so_far if self.job.current else None
         self.said.emit(self.workbook().refusal)
         self.rerun()
 
@@ -252,52 +241,28 @@ class Session(QObject):
 
     def rerun(self) -> None:
         """Bring the canvas up to date. Stages whose settings are unchanged are not run again."""
-        picture, window, so_far = self.picture, self.window, self.slide_so_far
-        if picture is None or not self.live:
+        if self.picture is None or not self.live:
             return
-        if picture.pixel_size is None:
+        if self.picture.pixel_size is None:
             self.scale_needed.emit()
             return
-        shelf, shown, known_stages = self.shelf(), self.frame, self._stages
-
-        def work(request: Request) -> tuple[Frame, bool]:
-            picture.check_whole_cell(shelf.single_cell)
-            earlier = shown
-            if picture.is_slide:
-                whole = shelf.rescored(picture.name)
-                if not whole and (cells := shelf.batch.cache.whole(picture)) is not None:
-                    whole = shelf.finish(picture, cells)
-                if whole or so_far is not None:
-                    result = whole or shelf.finish(picture, so_far)  # type: ignore[arg-type]
-                    return frame_of(result, window, None, earlier), bool(whole)
-                if not window.area:
-                    raise InputError("Zoom in to preview a region, or press Analyze slide.")
-            elif earlier is None and (known := shelf.rescored(picture.name)):
-                earlier = frame_of(known, window, None, None)  # at once, ahead of the stages
-                request.deliver(self._present, (earlier, True))
-            stages = known_stages or stages_for(picture, window, shelf.single_cell)
-            request.deliver(self._keep_stages, stages)
-            detection = stages.detect(shelf.settings, shelf.model, part(request.progress, 0, 0.4))
-            request.deliver(self.detected.emit, detection, stages.field.box)
-            cells = stages.measure(shelf.settings, shelf.model, part(request.progress, 0.4, 1))
-            same = shelf.rescored(picture.name)
-            frame = frame_of(same or shelf.finish(picture, cells), window, stages, earlier)
-            if not picture.is_slide and not same and shelf.project.is_claimed:
-                shelf.batch.cache.put(hash_of(picture), picture.scale, picture.box, cells)
-            return frame, not picture.is_slide
-
-        self.analysis.submit("Analysing", work, self._present)
+        run = LiveRun(
+            self.shelf(), self.picture, self.window, self.frame, self._stages, self.slide_so_far
+        )
+        listeners = self._keep_stages, self.detected.emit, self._present
+        self.analysis.submit(
+            "Analysing", lambda request: run.frame(request, *listeners), self._present
+        )
 
     def _keep_stages(self, stages: Stages) -> None:
         self._stages = stages
 
-    def _present(self, answer: tuple[Frame, bool]) -> None:
-        frame, whole = answer
+    def _present(self, frame: Frame) -> None:
         result, before = frame.result, self.result
         if result.annotations is not self.notes:  # a verdict was given meanwhile
             result = result.annotated(self.notes)
         self.frame = frame._replace(result=result)
-        if whole:
+        if frame.is_whole:
             self.results[result.picture.name] = result
         else:
             self.results.pop(result.picture.name, None)
@@ -305,34 +270,23 @@ class Session(QObject):
         if result is not before:
             self.results_changed.emit()
 
-    def take_results(self, results: dict[str, Result], replacing: bool = False) -> None:
-        """Accept results from a background job, if they are for the settings now in force."""
-        if self.book is None:
+    def take_results(self, results: dict[str, Result]) -> None:
+        """Accept results from a background job. Only those that are up to date are kept."""
+        if self.picture is None:
             return
-        fresh = {}
-        for name, result in results.items():
-            notes = self.book.project.annotations(name)
-            same = (result.settings, result.model, result.single_cell) == (
-                self.settings,
-                self.model,
-                self.single_cell,
-            )
-            if same and notes.same_cells(result.annotations):
-                fresh[name] = result if notes is result.annotations else result.annotated(notes)
-        if self.result and self.result.picture.name in self.results:
-            fresh[self.result.picture.name] = self.result
-        self.results = fresh if replacing else self.results | fresh
+        shelf, shown = self.shelf(), self.result
+        every = self.results | {name: one for name, one in results.items() if shelf.has_scored(one)}
+        if shown and self.frame and self.frame.is_whole and shelf.has_scored(shown):
+            every[shown.picture.name] = shown
+        current = (shelf.updated(one) for one in every.values() if shelf.has_scored(one))
+        self.results = {one.picture.name: one for one in current if one}
         self.results_changed.emit()
 
-    def edit(self, notes: Annotations, image: str | None = None) -> None:
+    def edit(self, notes: Annotations, picture: Picture | None = None) -> None:
         """Store what the user did to an image; by default, the open one."""
-        book = self.workbook()
-        assert self.picture
-        image = image or self.picture.name
-        before = book.project.annotations(image)
-        if notes != before:
-            book.annotate(image, notes)
-            self._follow(Step(image, before, notes))
+        book, picture = self.workbook(), picture or self.picture
+        if picture and notes != book.project.annotations(picture):
+            self._follow(book.annotate(picture, notes))
 
     def undo(self) -> None:
         self._retrace(self.workbook().undo(), "There is nothing to undo.")
@@ -344,25 +298,29 @@ class Session(QObject):
         if step is None:
             raise InputError(otherwise)
         self._follow(step)
-        if self.picture and (
-            step.image != self.picture.name or step.before.pixel_size != step.after.pixel_size
-        ):
-            self.results.pop(step.image, None)
-            self.open_image(step.image)
+        elsewhere = self.picture and self.picture.name != step.picture.name
+        if elsewhere or step.before.pixel_size != step.after.pixel_size:
+            self.open_image(step.picture.name)
 
     def _follow(self, step: Step) -> None:
-        image, before, after = step
-        is_open = bool(self.picture and self.picture.name == image)
-        if after.same_cells(before):
-            if self.frame and is_open:
-                self.frame = self.frame._replace(result=self.frame.result.annotated(after))
-            if image in self.results:
-                self.results[image] = (
-                    self.result if is_open and self.result else self.results[image].annotated(after)
-                )
-        elif is_open:
-            self.rerun()
-        self.annotated.emit(image)
+        picture, before, after = step
+        name, known = picture.name, self.results.get(picture.name)
+        is_open = bool(self.picture and self.picture.digest == picture.digest)
+        if not after.same_cells(before):
+            self.rerun() if is_open else self.results.pop(name, None)
+        elif self.frame and is_open:
+            self.frame = self.frame._replace(result=self.frame.result.annotated(after))
+            if self.frame.is_whole:
+                self.results[self.frame.result.picture.name] = self.frame.result
+        elif known and known.picture.digest == picture.digest:
+            self.results[name] = known.annotated(after)
+        self.annotated.emit(name)
+
+    def whole_result(self) -> Result | None:
+        """For export, which must not pass a slide's preview off as the slide."""
+        if self.frame and not self.frame.is_whole:
+            raise InputError("Only part of the slide is analysed. Press Analyze slide first.")
+        return self.result
 
     def select(self, selection: Selection | None, go_there: bool = False) -> None:
         self.selection = selection

@@ -8,7 +8,7 @@ import numpy as np
 from napari.layers import Image
 
 from napari_sputum.errors import InputError, reading
-from napari_sputum.io.images import SUFFIXES, open_picture
+from napari_sputum.io.images import PROJECT_FOLDER, SUFFIXES, open_picture
 from napari_sputum.io.pixels import Plane
 from napari_sputum.io.projects import Project, data_home
 from napari_sputum.picture import Picture, Pyramid, is_plausible
@@ -20,9 +20,10 @@ OURS = "napari-sputum"
 class Source(NamedTuple):
     project: Project
     name: str
-    as_shown: bool
-    """Whether the layer shows the same pixels; if not, the image gets a layer of its own."""
-    pixel_size: float | None
+    layer: Image | None = None
+    """The user's layer that already shows these pixels; with none, the image gets its own."""
+    pixel_size: float | None = None
+    """The layer's."""
 
 
 class _PlaneOfStack:
@@ -59,20 +60,34 @@ def _picture_of(layer: Image, index: tuple[int, ...], name: str) -> Picture:
         return Picture(name, Pyramid([Plane(_PlaneOfStack(level, index)) for level in levels]))
 
 
-def project_for(path: Path, open_now: Project | None) -> Project:
-    """The project that holds this file, or else a new one of the images beside it."""
-    path = path.parent.resolve() / path.name
-    project = Project.holding(path) or Project(path.parent)
-    if (
-        open_now
-        and open_now.is_new
-        and open_now.state.subfolders
-        and path.is_relative_to(open_now.folder)
-    ):
-        return open_now
+def _project_at(folder: Path, open_now: Project | None) -> Project:
+    """The project that holds this folder, or else a new one of the images in it."""
+    folder = folder.resolve()
+    if open_now and not open_now.is_outdated:
+        inside = open_now.state.subfolders and folder.is_relative_to(open_now.folder)
+        if inside or folder == open_now.folder:
+            return open_now
+    project = Project.holding(folder) or Project(folder)
     if project.is_new:
         project.state = project.state.but(subfolders=False)
-    return open_now if open_now and open_now.folder == project.folder else project
+    return project
+
+
+def source_at(path: Path, open_now: Project | None) -> Source:
+    """An image file; or of a folder, the image that was open last, or else the first."""
+    if not path.is_dir() or path.suffix.lower() == ".zarr":
+        project = _project_at(path.parent, open_now)
+        if project.name_of(path) not in project.images:
+            project.rescan()
+        return Source(project, project.name_of(path))
+    folder = (path.parent if path.name == PROJECT_FOLDER else path).resolve()
+    project = _project_at(folder, open_now)
+    project.rescan(subfolders=True)
+    names = [name for name in project.images if (project.folder / name).is_relative_to(folder)]
+    if not names:
+        raise InputError(f"There are no images in {path}.")
+    last = project.state.current_image
+    return Source(project, last if last in names else names[0])
 
 
 def source_of(layer: Image, index: tuple[int, ...], open_now: Project | None) -> Source:
@@ -96,15 +111,16 @@ def source_of(layer: Image, index: tuple[int, ...], open_now: Project | None) ->
             or layer.data.shape[-1] == 4
             or path.suffix.lower() in (".jpg", ".jpeg")
         ):
-            project = project_for(path, open_now)
-            return Source(project, project.name_of(path), same, size if same else None)
+            source = source_at(path, open_now)
+            return source._replace(layer=layer, pixel_size=size) if same else source
     picture = _picture_of(layer, index, re.sub(r'[\\/:*?"<>|]', "-", name))
     folder = data_home() / "layers"
     folder.mkdir(parents=True, exist_ok=True)
-    project = open_now if open_now and open_now.folder == folder.resolve() else Project(folder)
-    _ = picture.pyramid.digest  # here, and not later on the UI thread
+    reusable = open_now and open_now.folder == folder.resolve() and not open_now.is_outdated
+    project = open_now if open_now and reusable else Project(folder)
+    _ = picture.digest  # here, and not later on the UI thread
     project.attached[picture.name] = picture.scaled(size, "layer")
-    return Source(project, picture.name, True, size)
+    return Source(project, picture.name, layer, size)
 
 
 def _same_pixels(one: Picture, other: Picture) -> bool:

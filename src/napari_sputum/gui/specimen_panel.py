@@ -7,7 +7,8 @@ import napari
 from qtpy.QtWidgets import QFormLayout, QLineEdit, QPlainTextEdit
 
 from napari_sputum.catalogue import CATEGORIES
-from napari_sputum.gui.panel import Panel, choice, text
+from napari_sputum.gui.panel import Panel
+from napari_sputum.gui.widgets import choice, text
 from napari_sputum.review.annotations import Specimen
 
 
@@ -45,7 +46,7 @@ class SpecimenPanel(Panel):
         self.setEnabled(picture is not None)
         if not self.isVisible() or book is None or picture is None:
             return
-        self._specimen = book.specimen_of(picture)
+        self._specimen = book.project.specimen_of(picture)
         opinion = book.project.state.specimens.get(self._specimen, Specimen())
         if not self.name.isModified():
             self.name.setText(self._specimen)
@@ -56,7 +57,7 @@ class SpecimenPanel(Panel):
             result
             for result in self.session.results.values()
             if (result.settings, result.model) == (self.session.settings, self.session.model)
-            and book.specimen_of(result.picture) == self._specimen
+            and book.project.specimen_of(result.picture) == self._specimen
         ]
         counts = Counter(name for result in results for name in result.classes)
         listed = (
@@ -69,7 +70,11 @@ class SpecimenPanel(Panel):
     def _rename(self) -> None:
         if self.name.isModified():
             self.name.setModified(False)
-            self.session.edit(self.session.notes.but(specimen=self.name.text().strip() or None))
+            book, name = self.session.workbook(), self.name.text().strip()
+            opinions = book.project.state.specimens
+            if name and self._specimen in opinions:  # a new name starts with the old one's opinion
+                book.update(specimens={name: opinions[self._specimen]} | opinions)
+            self.session.edit(self.session.notes.but(specimen=name or None))
 
     def _store(self) -> None:
         book = self.session.workbook()

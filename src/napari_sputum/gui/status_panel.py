@@ -6,9 +6,10 @@ import napari
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QProgressBar
 
-from napari_sputum.gui.panel import Panel, row, say, text
+from napari_sputum.gui.panel import Panel
 from napari_sputum.gui.runner import Runner
 from napari_sputum.gui.teach_panel import retrain
+from napari_sputum.gui.widgets import row, say, text
 
 SHOW_AFTER = 0.3
 """Seconds. Work that is quicker than this shows no bar, which would only flicker."""
@@ -59,11 +60,8 @@ class StatusPanel(Panel):
         result, picture = self.session.result, self.session.picture
         is_slide = bool(picture and picture.is_slide)
         self.analyze.setText("Preview this region" if is_slide else "Analyze")
-        part = (
-            "Part of the slide. "
-            if result and is_slide and result.picture.name not in self.session.results
-            else ""
-        )
+        frame = self.session.frame
+        part = "Part of the slide. " if frame and not frame.is_whole else ""
         waiting = (
             "Not analysed yet."
             if picture
@@ -81,7 +79,7 @@ class StatusPanel(Panel):
         if runner := self._busiest():
             runner.cancel()
             self._say(
-                "Cancelled. What was finished is kept."
+                "Cancelled. The analysis so far is kept."
                 if runner is self.session.job
                 else "Cancelled. Press Analyze to bring the result up to date."
             )

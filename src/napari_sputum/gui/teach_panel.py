@@ -8,9 +8,10 @@ from qtpy.QtWidgets import QFileDialog
 from napari_sputum.classification.model import Model
 from napari_sputum.classification.teaching import Gain, examples_of, teach
 from napari_sputum.errors import InputError
-from napari_sputum.gui.panel import Panel, row, text
+from napari_sputum.gui.panel import Panel
 from napari_sputum.gui.runner import Request
 from napari_sputum.gui.session import Session
+from napari_sputum.gui.widgets import row, text
 from napari_sputum.io.models import load_model, save_model
 from napari_sputum.pipeline import no_cells
 
@@ -35,13 +36,9 @@ def retrain(session: Session) -> None:
             # A slide is not analysed for this: its verdicts carry their cells' outlines.
             cells = no_cells(shelf.settings) if picture.is_slide else shelf.measure(picture)
             results[name] = shelf.finish(picture, cells)
-        judged = [(results[name], book.specimen_of(results[name].picture)) for name in names]
-        return teach(
-            shelf.model,
-            examples_of(judged, project.folder.name),
-            shelf.settings,
-            dict(project.state.classes),
-        )
+        judged = [(results[name], project.specimen_of(results[name].picture)) for name in names]
+        examples = examples_of(judged, project.state.name, project.state.classes)
+        return teach(shelf.model, examples, shelf.settings)
 
     def done(answer: tuple[Model, Gain]) -> None:
         session.use_model(answer[0])

@@ -43,6 +43,7 @@ class Viewport(QObject):
         session.opened.connect(self._show_image)
         session.selected.connect(self._go_to_selection)
         session.opener.failed.connect(self._refused)
+        session.refused.connect(self._forget_adopted)
         viewer.layers.selection.events.active.connect(self._layer_selected)
         viewer.layers.events.removing.connect(self._before_removal)
         viewer.layers.events.removed.connect(self._layer_removed)
@@ -79,18 +80,8 @@ class Viewport(QObject):
             layer.events.units,
         ):
             event.connect(self._layer_changed)
-        book = self._session.book
-
-        def find() -> tuple[Any, ...]:
-            source = source_of(layer, index, book.project if book else None)
-            return (
-                source.project,
-                source.name,
-                layer if source.as_shown else None,
-                source.pixel_size,
-            )
-
-        self._session.open_with(find)
+        project = self._session.book.project if self._session.book else None
+        self._session.open_with(lambda: source_of(layer, index, project))
 
     def _layer_selected(self, event: Any) -> None:
         if self.watchers and self._is_foreign_image(event.value):
@@ -98,9 +89,6 @@ class Viewport(QObject):
 
     def _layer_changed(self, event: Any) -> None:
         if event.source is self.layers.image:
-            self._session.results.pop(
-                self._session.picture.name if self._session.picture else "", None
-            )
             self.adopt(event.source, again=True)
 
     def _plane_changed(self, event: Any) -> None:
@@ -125,6 +113,9 @@ class Viewport(QObject):
     def _close_if_gone(self) -> None:
         if self.layers.image is None:
             self._session.close_image()
+
+    def _forget_adopted(self) -> None:
+        self._adopted = ()
 
     def _refused(self, reason: str) -> None:
         """What could not be opened must not leave the last image's results standing for it."""

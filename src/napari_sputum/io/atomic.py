@@ -1,5 +1,6 @@
 """Writing files so that a crash or a full disk leaves the previous version whole."""
 
+import itertools
 import os
 import uuid
 from collections.abc import Iterator
@@ -23,6 +24,13 @@ def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def set_aside(path: Path) -> None:
+    """If there is a file here, keep it under a name like `cells.kept-1.csv`."""
+    if path.exists():
+        names = (path.with_name(f"{path.stem}.kept-{n}{path.suffix}") for n in itertools.count(1))
+        path.rename(next(name for name in names if not name.exists()))
 
 
 def write_text(path: Path, text: str, durable: bool = False) -> None:

@@ -13,7 +13,6 @@ from napari_sputum.arrays import Box
 from napari_sputum.cells import Cells, Outline
 from napari_sputum.classification.model import Model, bundled_hashes
 from napari_sputum.io.archives import below, prefixed, read_archive, write_archive
-from napari_sputum.io.images import hash_of
 from napari_sputum.picture import Picture
 from napari_sputum.pipeline import tiles, upstream_key
 from napari_sputum.settings import Settings
@@ -55,7 +54,7 @@ class Cache:
         """An image's cells, if every one of its tiles is here."""
         found = []
         for tile in tiles(picture):
-            if (cells := self.get(hash_of(picture), picture.scale, tile)) is None:
+            if (cells := self.get(picture.digest, picture.scale, tile)) is None:
                 return None
             found.append(cells)
         return Cells.joined(found)

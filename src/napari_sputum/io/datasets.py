@@ -6,13 +6,15 @@ from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import AfterValidator, BaseModel
+from pydantic import AfterValidator, BaseModel, StringConstraints
 
+from napari_sputum.catalogue import UNSURE, CountsAs
 from napari_sputum.errors import InputError, reading
-from napari_sputum.io.images import PROJECT_FOLDER, open_picture, read_labels
+from napari_sputum.io.images import open_picture, read_labels
+from napari_sputum.io.projects import Project, store_of
 from napari_sputum.io.tables import numbers, read_table
 from napari_sputum.picture import Picture, check_pixel_size
-from napari_sputum.truth import MARK_COLUMNS, UNKNOWN, LabelledImage, PixelTruth
+from napari_sputum.truth import UNKNOWN, LabelledImage, PixelTruth, with_calls
 
 OTHER, CYTOPLASM, NUCLEUS, DEBRIS, UNLABELLED = 0, 1, 2, 3, 255
 
@@ -24,6 +26,7 @@ class Description(BaseModel):
     single_cell: bool = False
     masks_mark: list[Literal["cytoplasm", "nucleus"]] = []
     complete: bool = True
+    classes: dict[Annotated[str, StringConstraints(to_lower=True)], CountsAs] = {}
 
 
 def read_dataset(
@@ -31,10 +34,8 @@ def read_dataset(
 ) -> list[LabelledImage]:
     """The labelled images of a data set folder or a project; of one split, if it has splits."""
     if not (folder / "dataset.json").exists():
-        if not (folder / PROJECT_FOLDER).exists():
+        if not store_of(folder.resolve()):
             raise InputError(f"{folder} is neither a project nor a folder with a dataset.json.")
-        from napari_sputum.io.projects import Project
-
         return Project(folder).labelled_images(pixel_size)
     with reading(folder / "dataset.json", "data set description"):
         text = (folder / "dataset.json").read_text(encoding="utf-8-sig")
@@ -58,6 +59,7 @@ def read_dataset(
         size = pixel_size or first.pixel_size_um or description.pixel_size_um
         load = partial(_open, path, str(name), size)
         placed = description.single_cell | rows.x.notna()
+        marks = rows.loc[placed & ~rows.label.isin(["", UNSURE]), ["y", "x", "label", "high_grade"]]
         images.append(
             LabelledImage(
                 name=str(name),
@@ -67,7 +69,7 @@ def read_dataset(
                 single_cell=description.single_cell,
                 open=load,
                 pixels=partial(_masks, folder / "masks" / str(name), description, load),
-                marks=rows.loc[placed & (rows.label != ""), MARK_COLUMNS].reset_index(drop=True),
+                marks=with_calls(marks.reset_index(drop=True), description.classes),
                 complete=description.complete,
             )
         )
@@ -87,7 +89,6 @@ def _read(path: Path) -> pd.DataFrame:
         for line in out.index[out.image == ""]:
             raise InputError(f"line {line} names no image")
         out["split"], out["label"] = out.split.str.lower(), out.label.str.lower()
-        out["detail"] = table.get("class", "")
         has_points = path.name == "points.csv"
         for axis in "yx":
             out[axis] = numbers(table, axis) if has_points else np.nan

@@ -1,5 +1,6 @@
 """Finding and opening image files."""
 
+import contextlib
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
@@ -47,7 +48,8 @@ def find_images(folder: Path, subfolders: bool = True) -> Iterator[Path]:
         if path.suffix.lower() in SUFFIXES:
             yield path
         elif subfolders and entry.is_dir(follow_symlinks=False):
-            yield from () if (path / OUTPUT_MARKER).exists() else find_images(path)
+            with contextlib.suppress(PermissionError):  # such as a drive's system folders
+                yield from () if (path / OUTPUT_MARKER).exists() else find_images(path)
 
 
 def name_images(inputs: Iterable[Path]) -> dict[str, Path]:
@@ -76,10 +78,6 @@ def content_hash(path: Path) -> str:
     """Names an image by its bytes. Of a large file, evenly spread parts stand for the whole."""
     status = path.stat()
     return _hash(path, status.st_size, status.st_mtime_ns)
-
-
-def hash_of(picture: Picture) -> str:
-    return content_hash(picture.path) if picture.path else picture.pyramid.digest
 
 
 @lru_cache(100_000)
@@ -112,7 +110,7 @@ def open_picture(path: Path, name: str | None = None) -> Picture:
         else:
             levels, size = _open_plain(path)
         size = size if is_plausible(size) else None
-        return Picture(name or path.name, Pyramid(levels), size, "file", path)
+        return Picture(name or path.name, Pyramid(levels), size, "file", path, content_hash(path))
 
 
 def read_labels(path: Path, shape: tuple[int, int] | None = None) -> Array:

@@ -76,6 +76,8 @@ def _from_geojson(path: Path, shape: tuple[int, int] | None) -> Imported:
     content = json.loads(path.read_bytes())
     features = content if isinstance(content, list) else content.get("features", [content])
     imported = Imported([], [], [], False)
+    kinds = {(feature.get("properties") or {}).get("objectType") for feature in features}
+    has_cells = bool(kinds & {"cell", "detection"})
     for number, feature in enumerate(features, 1):
         polygon = shapely.geometry.shape(feature["geometry"])
         if not polygon.area:
@@ -88,10 +90,12 @@ def _from_geojson(path: Path, shape: tuple[int, int] | None) -> Imported:
             )
         box = Box(max(int(top), 0), max(int(left), 0), int(np.ceil(bottom)), int(np.ceil(right)))
         box = box.clipped(Box.of(shape)) if shape else box
-        if box.area > LARGEST_OUTLINE:
-            raise InputError(f"object {number} covers more than {LARGEST_OUTLINE:,} pixels")
         properties = feature.get("properties") or {}
         name = str((properties.get("classification") or {}).get("name", "")).lower()
+        if properties.get("objectType") == "annotation" and has_cells and name not in PAINTS:
+            continue  # the region that QuPath searched for cells
+        if box.area > LARGEST_OUTLINE:
+            raise InputError(f"object {number} covers more than {LARGEST_OUTLINE:,} pixels")
         inside = mask_of(polygon, box)
         inner = feature.get("nucleusGeometry")
         if not inner and name in PAINTS:
@@ -119,18 +123,13 @@ def adopt(
     """
     strokes = list(imported.strokes)
     for outline, verdict in zip(imported.cells, imported.verdicts, strict=True):
-        paints = [
-            0,
-            *(
-                [PAINTS[DEBRIS]] * 2
-                if verdict == DEBRIS
-                else [PAINTS["cytoplasm"], PAINTS["nucleus"]]
-            ),
-        ]
-        strokes.append(Outline.tight(np.array(paints, np.uint8)[outline.parts], outline.box))
+        paints = (DEBRIS, DEBRIS) if verdict == DEBRIS else ("cytoplasm", "nucleus")
+        numbers = np.array([0, *(PAINTS[paint] for paint in paints)], np.uint8)
+        strokes.append(Outline.tight(numbers[outline.parts], outline.box))
+    boxes = np.array([stroke.box for stroke in strokes]).reshape(-1, 4)
+    fill = imported.whole_image and whole.area <= MAX_PLAIN_PIXELS
     for block in whole.tiles(2048):
-        near = [stroke for stroke in strokes if stroke.box.clipped(block).area]
-        fill = imported.whole_image and whole.area <= MAX_PLAIN_PIXELS
+        near = [strokes[row] for row in block.touched_by(boxes)]
         if not near and not fill:
             continue
         new = np.full(block.shape, PAINTS["background"] * fill, np.uint8)

@@ -4,14 +4,14 @@ import hashlib
 import json
 import os
 from functools import cached_property, partial
-from pathlib import Path
-from typing import Literal, TypeVar
+from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 import filelock
 import pandas as pd
 import platformdirs
 
-from napari_sputum.catalogue import UNSURE
+from napari_sputum.catalogue import UNSURE, CountsAs
 from napari_sputum.classification.model import Model
 from napari_sputum.errors import InputError, reading
 from napari_sputum.io.archives import check_format
@@ -22,7 +22,7 @@ from napari_sputum.picture import Picture, ScaleSource
 from napari_sputum.pipeline import tiles
 from napari_sputum.review.annotations import Annotations, PixelSize, Specimen, Stored
 from napari_sputum.settings import Settings
-from napari_sputum.truth import MARK_COLUMNS, LabelledImage, PixelTruth
+from napari_sputum.truth import LabelledImage, PixelTruth, with_calls
 
 FORMAT = 1
 MAX_FILE_BYTES = 500_000_000
@@ -34,11 +34,13 @@ class State(Stored):
     """The content of `project.json`."""
 
     format: int = FORMAT
+    name: str = ""
+    """The specimen of the images at the top. It stays if the folder is renamed."""
     settings: Settings = Settings()
     single_cell: bool = False
     subfolders: bool = True
     current_image: str | None = None
-    classes: dict[str, Literal["benign", "malignant", "debris"]] = {}  # noqa: RUF012
+    classes: dict[str, CountsAs] = {}  # noqa: RUF012
     """The user's own classes, and the call that each counts as."""
     pixel_sizes: dict[str, tuple[PixelSize, ScaleSource]] = {}  # noqa: RUF012
     """By subfolder, for the images that have none of their own."""
@@ -57,15 +59,15 @@ def data_home() -> Path:
     return Path(os.environ.get("NAPARI_SPUTUM_HOME") or platformdirs.user_data_dir("napari-sputum"))
 
 
-def store_of(folder: Path) -> Path:
+def _stores(folder: Path) -> tuple[Path, Path]:
     """Where a folder's annotations go: inside it, or if it is read-only, with the user's data."""
     elsewhere = data_home() / "read-only" / hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
-    inside = folder / PROJECT_FOLDER
-    return (
-        inside
-        if inside.exists() or (os.access(folder, os.W_OK) and not elsewhere.exists())
-        else elsewhere
-    )
+    return folder / PROJECT_FOLDER, elsewhere
+
+
+def store_of(folder: Path) -> Path | None:
+    """The store of the project in this very folder, if there is one."""
+    return next((store for store in _stores(folder) if (store / "project.json").exists()), None)
 
 
 def default_specimen(name: str, is_slide: bool, folder: str) -> str:
@@ -90,65 +92,74 @@ class Project:
         self.folder = folder.resolve()
         if not self.folder.is_dir():
             raise InputError(f"There is no folder {folder}.")
-        self.store = store_of(self.folder)
-        self._file = self.store / "project.json"
-        self._lock = filelock.FileLock(self.store / "lock", timeout=0, thread_local=False)
+        self.store = store_of(self.folder) or self.folder / PROJECT_FOLDER
+        self.is_new = store_of(self.folder) is None
+        self._lock: filelock.BaseFileLock | None = None
         self._opened_on = self._stamp()
-        self.is_new = not self._file.exists()
-        self.state = _load(State, self._file, "project file") if not self.is_new else State()
+        file = self.store / "project.json"
+        self.state = State() if self.is_new else _load(State, file, "project file")
+        self.state = self.state.but(name=self.state.name or self.folder.name)
         self._records: dict[str, Record | None] = {}
         self.attached: dict[str, Picture] = {}
         """Images that exist only in memory. Their annotations are stored like any others."""
 
     @classmethod
-    def holding(cls, image: Path) -> "Project | None":
-        """The nearest existing project that this image belongs to."""
-        image = image.parent.resolve() / image.name
-        for folder in image.parents:
-            if (store_of(folder) / "project.json").exists():
+    def holding(cls, path: Path) -> "Project | None":
+        """The existing project that an image or folder belongs to; if several, the outermost."""
+        is_folder = path.is_dir() and path.suffix.lower() != ".zarr"
+        home = path.resolve() if is_folder else path.parent.resolve()
+        for folder in (*home.parents[::-1], home):
+            if store_of(folder):
                 project = cls(folder)
-                if project.state.subfolders or folder == image.parent:
+                if project.state.subfolders or folder == home:
                     return project
         return None
 
     def _stamp(self) -> list[int]:
-        files = (self._file, self.store / "annotations", self.store / "model.npz")
+        files = (self.store / name for name in ("project.json", "annotations", "model.npz"))
         return [file.stat().st_mtime_ns if file.exists() else 0 for file in files]
+
+    @property
+    def is_claimed(self) -> bool:
+        return self._lock is not None
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether another window has written since this one read."""
+        return not self.is_claimed and self._stamp() != self._opened_on
 
     def claim(self) -> None:
         """Become the only writer, or raise `InputError`. The claim ends with the process."""
-        if self._lock.is_locked:
+        if self.is_claimed:
             return
         try:
+            self.store.mkdir(exist_ok=True)
+        except OSError:
+            self.store = _stores(self.folder)[1]
+        lock = filelock.FileLock(self.store / "lock", timeout=0, thread_local=False)
+        try:
             self.store.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
+            lock.acquire()
         except filelock.Timeout:
             raise InputError(
                 f"{self.folder.name} is open in another window, so it can only be viewed here."
             ) from None
         except OSError as error:
             raise InputError(f"Cannot write to {self.store}: {error.strerror}.") from error
-        if self._stamp() != self._opened_on:
-            self._lock.release()
+        if self.is_outdated:
+            lock.release()
             raise InputError(
                 f"Another window has changed {self.folder.name}. Open it again to edit."
             )
-        if not self._file.exists():
+        self._lock = lock
+        if store_of(self.folder) is None:
             self.save_state()
 
-    @property
-    def is_claimed(self) -> bool:
-        return bool(self._lock.is_locked)
-
-    def include_subfolders(self) -> None:
-        """Also looks for images again."""
-        self.state = self.state.but(subfolders=True)
-        self.__dict__.pop("_files", None)
-
     def release(self) -> None:
-        if self._lock.is_locked:
+        if self._lock is not None:
             self._opened_on = self._stamp()
             self._lock.release()
+            self._lock = None
 
     @property
     def images(self) -> list[str]:
@@ -158,26 +169,74 @@ class Project:
     def _files(self) -> list[str]:
         return [self.name_of(path) for path in find_images(self.folder, self.state.subfolders)]
 
+    def rescan(self, subfolders: bool = False) -> None:
+        """Look for images again, and take over what projects in subfolders know."""
+        self.state = self.state.but(subfolders=subfolders or self.state.subfolders)
+        self.__dict__.pop("_files", None)
+        for below in {
+            str(parent) for name in self._files for parent in PurePosixPath(name).parents
+        }:
+            if below != "." and store_of(self.folder / below):
+                inner, own = Project(self.folder / below).state, self.state
+                sizes = {f"{below}/{at}".rstrip("/"): v for at, v in inner.pixel_sizes.items()}
+                opinions = {
+                    key: opinion
+                    for name, opinion in inner.specimens.items()
+                    for key in ([below] if name == inner.name else [name, f"{below}/{name}"])
+                }
+                self.state = own.but(
+                    classes=own.classes
+                    | {n: c for n, c in inner.classes.items() if n not in own.classes},
+                    pixel_sizes=sizes | own.pixel_sizes,
+                    specimens=opinions | own.specimens,
+                )
+
     def name_of(self, path: Path) -> str:
         return (path.parent.resolve() / path.name).relative_to(self.folder).as_posix()
 
-    def _record(self, image_hash: str) -> Record | None:
-        if image_hash not in self._records:
-            path = self.store / "annotations" / f"{image_hash}.json"
-            stored = _load(Record, path, "annotations") if path.exists() else None
-            self._records.setdefault(image_hash, stored)  # another thread may have been quicker
-        return self._records[image_hash]
+    def _record(self, digest: str, name: str = "") -> Record | None:
+        """Ours; or else that of a project in one of the subfolders above the image."""
+        if digest not in self._records:
+            inner = (store_of(self.folder / below) for below in PurePosixPath(name).parents)
+            paths = (
+                store / "annotations" / f"{digest}.json" for store in (self.store, *inner) if store
+            )
+            path = next((path for path in paths if path.exists()), None)
+            stored = _load(Record, path, "annotations") if path else None
+            self._records.setdefault(digest, stored)  # another thread may have been quicker
+        return self._records[digest]
 
     def hash_of(self, name: str) -> str:
         if name in self.attached:
-            return self.attached[name].pyramid.digest
+            return self.attached[name].digest
         with reading(self.folder / name, "image"):
             return content_hash(self.folder / name)
 
-    def annotations(self, name: str) -> Annotations:
+    def annotations(self, image: str | Picture) -> Annotations:
         """They follow an image's content, wherever in the project it is moved."""
-        record = self._record(self.hash_of(name))
+        where = (
+            (self.hash_of(image), image) if isinstance(image, str) else (image.digest, image.name)
+        )
+        record = self._record(*where)
         return record.annotations if record else UNTOUCHED
+
+    def _scale_of(self, picture: Picture) -> tuple[float | None, ScaleSource]:
+        notes = self.annotations(picture)
+        if notes.pixel_size:
+            return notes.pixel_size, notes.scale_source
+        if picture.pixel_size and picture.scale_source in ("file", "layer"):
+            return picture.pixel_size, picture.scale_source
+        return self.state.pixel_sizes.get(picture.name.rpartition("/")[0], (None, "user"))
+
+    def is_current(self, picture: Picture) -> bool:
+        """Whether opening its name again would give the same pixels at the same scale."""
+        exists = picture.name in self.attached or (self.folder / picture.name).exists()
+        same = exists and self.hash_of(picture.name) == picture.digest
+        return same and self._scale_of(picture) == (picture.pixel_size, picture.scale_source)
+
+    def specimen_of(self, picture: Picture) -> str:
+        own = self.annotations(picture).specimen
+        return own or default_specimen(picture.name, picture.is_slide, self.state.name)
 
     @cached_property
     def _hashes_by_name(self) -> dict[str, set[str]]:
@@ -201,22 +260,20 @@ class Project:
             "The old annotations are kept, and return with the original file."
         )
 
-    def annotate(self, name: str, annotations: Annotations) -> str:
-        """Change the annotations in memory. Returns the hash to pass to `save_annotations`."""
-        self._records[image_hash := self.hash_of(name)] = Record.model_construct(
-            image=name, annotations=annotations
-        )
-        return image_hash
+    def annotate(self, picture: Picture, annotations: Annotations) -> None:
+        """Change the annotations in memory; `save_annotations` writes them."""
+        record = Record.model_construct(image=picture.name, annotations=annotations)
+        self._records[picture.digest] = record
 
-    def save_annotations(self, image_hash: str) -> None:
+    def save_annotations(self, digest: str) -> None:
         self.claim()
-        if record := self._records[image_hash]:
-            path = self.store / "annotations" / f"{image_hash}.json"
+        if record := self._records[digest]:
+            path = self.store / "annotations" / f"{digest}.json"
             write_text(path, record.model_dump_json(), durable=True)
 
     def save_state(self) -> None:
         self.claim()
-        write_text(self._file, self.state.model_dump_json(indent=2), durable=True)
+        write_text(self.store / "project.json", self.state.model_dump_json(indent=2), durable=True)
 
     def model(self, name: str = "model") -> Model:
         path = self.store / f"{name}.npz"
@@ -228,13 +285,8 @@ class Project:
 
     def picture(self, name: str, pixel_size: float | None = None) -> Picture:
         """An image with the pixel size given, else the one stored for it, else its file's."""
-        notes = self.annotations(name)
         picture = self.attached.get(name) or open_picture(self.folder / name, name)
-        if picture.pixel_size is None and (
-            shared := self.state.pixel_sizes.get(name.rpartition("/")[0])
-        ):
-            picture = picture.scaled(*shared)
-        return picture.scaled(notes.pixel_size, notes.scale_source).scaled(pixel_size)
+        return picture.scaled(*self._scale_of(picture)).scaled(pixel_size)
 
     def labelled_images(self, pixel_size: float | None = None) -> list[LabelledImage]:
         """The images on which a person has painted, drawn or given verdicts."""
@@ -243,21 +295,19 @@ class Project:
             notes = self.annotations(name)
             if not notes.has_labels:
                 continue
-            rows = [
-                (v.y, v.x, v.label, v.label, False) for v in notes.verdicts if v.label != UNSURE
-            ]
+            rows = [(v.y, v.x, v.label, False) for v in notes.verdicts if v.label != UNSURE]
+            marks = pd.DataFrame(rows, columns=["y", "x", "label", "high_grade"])
             load = partial(self.picture, name, pixel_size)
             labelled.append(
                 LabelledImage(
                     name=name,
                     source=self.folder.name,
-                    group=notes.specimen
-                    or default_specimen(name, load().is_slide, self.folder.name),
+                    group=self.specimen_of(load()),
                     split="",
                     single_cell=self.state.single_cell,
                     open=load,
                     pixels=partial(_pixel_truth, notes, load),
-                    marks=pd.DataFrame(rows, columns=MARK_COLUMNS),
+                    marks=with_calls(marks, self.state.classes),
                     complete=False,
                     annotations=notes,
                 )

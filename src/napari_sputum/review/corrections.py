@@ -84,9 +84,8 @@ def _insert(
     for rows in (redone[block == key] for key in np.unique(block)):
         span = Box(*boxes[rows, :2].min(axis=0).tolist(), *boxes[rows, 2:].max(axis=0).tolist())
         field = picture.field(span.grown(round(CONTEXT / picture.scale)))
-        near = np.flatnonzero(
-            present & (boxes[:, :2] < field.box[2:]).all(1) & (boxes[:, 2:] > field.box[:2]).all(1)
-        )
+        near = field.box.touched_by(boxes)
+        near = near[present[near]]
         labels = draw([shapes[row] for row in near], near + 1, field.box)
         rows = rows[np.isin(rows + 1, labels[1][labels[1] > 0])]
         fresh = measure(

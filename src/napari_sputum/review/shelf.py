@@ -34,26 +34,33 @@ class Shelf(NamedTuple):
         return [Job(name, self.project.folder / name, self.project) for name in names]
 
     def finish(self, picture: Picture, cells: Cells) -> Result:
-        annotations = self.project.annotations(picture.name)
+        annotations = self.project.annotations(picture)
         result = finish(picture, cells, self.settings, self.model, annotations, self.single_cell)
         return result.scored()
 
-    def rescored(self, name: str) -> Result | None:
-        """A known result under these settings, if its cells would not change."""
-        old = self.known.get(name)
-        if old is None or old.single_cell != self.single_cell:
+    def updated(self, old: Result | None) -> Result | None:
+        """An earlier result under these settings and annotations, if its cells would not change."""
+        if (
+            old is None
+            or old.single_cell != self.single_cell
+            or not self.project.is_current(old.picture)
+        ):
             return None
-        notes = self.project.annotations(name)
-        same_cells = upstream_key(old.settings, old.model) == upstream_key(
-            self.settings, self.model
-        )
-        if not same_cells or not notes.same_cells(old.annotations):
+        notes = self.project.annotations(old.picture)
+        then, now = (upstream_key(one.settings, one.model) for one in (old, self))
+        if then != now or not notes.same_cells(old.annotations):
             return None
-        if old.settings == self.settings and old.model is self.model:
+        if self.has_scored(old):
             return old if notes is old.annotations else old.annotated(notes)
         return dataclasses.replace(
             old, settings=self.settings, model=self.model, annotations=notes
         ).scored()
+
+    def has_scored(self, result: Result) -> bool:
+        return result.settings == self.settings and result.model is self.model
+
+    def rescored(self, name: str) -> Result | None:
+        return self.updated(self.known.get(name))
 
     def recall(self, names: list[str], progress: Progress) -> dict[str, Result]:
         """The results that can be had from memory or the cache, without analysing anything."""

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from napari_sputum.classification.model import Model
 from napari_sputum.errors import InputError, explain
-from napari_sputum.io.projects import Project, default_specimen
+from napari_sputum.io.atomic import set_aside
+from napari_sputum.io.projects import Project
 from napari_sputum.picture import Picture
 from napari_sputum.review.annotations import Annotations
 
@@ -17,7 +18,7 @@ AUTOSAVE_SECONDS = 0.4
 
 
 class Step(NamedTuple):
-    image: str
+    picture: Picture
     before: Annotations
     after: Annotations
 
@@ -26,7 +27,11 @@ class Workbook:
     def __init__(self, project: Project, report: Callable[[str], None]) -> None:
         """`report` is told, from any thread, when a save fails."""
         self.project = project
-        self.model = project.model()
+        self.model, self.model_problem = Model(), ""
+        try:
+            self.model = project.model()
+        except InputError as error:  # the annotations must not be held hostage
+            self.model_problem = f"{error}. The bundled model is used instead."
         self._earlier_model: Model | None = None
         self._report = report
         self._done: list[Step] = []
@@ -50,16 +55,13 @@ class Workbook:
             self.refusal = ""
         return not self.refusal
 
-    def specimen_of(self, picture: Picture) -> str:
-        own = self.project.annotations(picture.name).specimen
-        return own or default_specimen(picture.name, picture.is_slide, self.project.folder.name)
-
-    def annotate(self, image: str, annotations: Annotations) -> None:
+    def annotate(self, picture: Picture, annotations: Annotations) -> Step:
         """An edit that can be undone. Raises `InputError` if this window may not write."""
         self.project.claim()
-        self._done.append(Step(image, self.project.annotations(image), annotations))
+        self._done.append(step := Step(picture, self.project.annotations(picture), annotations))
         self._undone.clear()
-        self._store(image, annotations)
+        self._store(picture, annotations)
+        return step
 
     def undo(self) -> Step | None:
         """The step that was taken back, if there was one."""
@@ -71,14 +73,14 @@ class Workbook:
     def _move(self, source: list[Step], target: list[Step]) -> Step | None:
         if not source:
             return None
-        image, before, after = source.pop()
-        target.append(step := Step(image, after, before))
-        self._store(image, before)
+        picture, before, after = source.pop()
+        target.append(step := Step(picture, after, before))
+        self._store(picture, before)
         return step
 
-    def _store(self, image: str, annotations: Annotations) -> None:
-        image_hash = self.project.annotate(image, annotations)
-        self._unsaved[image_hash] = partial(self.project.save_annotations, image_hash)
+    def _store(self, picture: Picture, annotations: Annotations) -> None:
+        self.project.annotate(picture, annotations)
+        self._unsaved[picture.digest] = partial(self.project.save_annotations, picture.digest)
 
     def update(self, **changes: Any) -> None:
         """Change the project's state. In a window that only views, the change is not saved."""
@@ -88,7 +90,11 @@ class Workbook:
 
     def use_model(self, model: Model, way_back: bool = True) -> None:
         self.project.claim()
-        if way_back:
+        if self.model_problem:
+            set_aside(self.project.store / "model.npz")
+            self.model_problem = ""
+        # The bundled model is always at hand, so it never takes a trained one's place here.
+        if way_back and (self.model.reference or self.model.colours):
             self._earlier_model = self.model
             self._unsaved["earlier"] = partial(
                 self.project.save_model, self.model, "previous-model"

@@ -45,8 +45,7 @@ def write_outcomes(
     rows = []
     for outcome in outcomes:
         if result := outcome.result:
-            if not exporters:  # not before: a run that achieves nothing leaves the last one whole
-                folder.clear()
+            if not exporters:
                 _write_recipe(result, folder, pixel_size)
                 exporters = [import_module(f"{__name__}.{name}").Format(folder) for name in names]
             try:
@@ -61,9 +60,10 @@ def write_outcomes(
     images[counts] = images[counts].astype("Int64")
     for exporter in exporters:
         exporter.close(images)
+    # A run that achieves nothing leaves the last one whole.
     if exporters or not (out / "images.csv").exists():
-        with folder.file("images.csv") as path:
-            write_table(images, path)
+        write_table(images, folder.file("images.csv"))
+        folder.commit()
     return images
 
 
@@ -76,28 +76,28 @@ def _image_row(outcome: Outcome) -> dict[str, object]:
     if not (result := outcome.result):
         return row | {"status": "failed"}
     table = result.table
-    return (
-        row
-        | result.counts
-        | {
-            "status": "ok" if len(table) else "no cells",
-            "pixel_size_um": result.picture.scale,
-            "pixel_size_source": result.picture.scale_source,
-            "cells": len(table),
-            "flagged": (table["flags"] != "").sum(),
-            "reviewed": (table["verdict"] != "").sum(),
-            "top_score": table["score"].max(),
-            "calibrated": "no" if result.model.departures(result.settings) else "yes",
-        }
-    )
+    return {
+        **row,
+        **result.counts,
+        "status": "ok" if len(table) else "no cells",
+        "pixel_size_um": result.picture.scale,
+        "pixel_size_source": result.picture.scale_source,
+        "cells": len(table),
+        "flagged": (table["flags"] != "").sum(),
+        "reviewed": (table["verdict"] != "").sum(),
+        "top_score": table["score"].max(),
+        "calibrated": "no" if result.model.departures(result.settings) else "yes",
+    }
 
 
 def _write_recipe(result: Result, folder: OutputFolder, pixel_size: float | None) -> None:
     model, hashes, saved = result.model, dict(bundled_hashes()), None
     if model.reference or model.colours:
-        with folder.file("model.npz") as saved:
-            save_model(model, saved)
+        save_model(model, saved := folder.file("model.npz"))
         hashes["model.npz"] = content_hash(saved)[:16]
     notes = {"model": model.description(result.settings), "hashes": hashes, "notice": NOTICE}
-    with folder.file("settings.json") as path:
-        save_recipe(Recipe(result.settings, pixel_size, result.single_cell, saved), path, notes)
+    save_recipe(
+        Recipe(result.settings, pixel_size, result.single_cell, saved),
+        folder.file("settings.json"),
+        notes,
+    )

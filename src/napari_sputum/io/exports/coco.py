@@ -77,5 +77,4 @@ class Format(Exporter):
         self._coco.add(result)
 
     def close(self, images: pd.DataFrame) -> None:
-        with self.folder.file("coco.json") as path:
-            self._coco.write(path)
+        self._coco.write(self.folder.file("coco.json"))

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 from napari_sputum.batch import Outcome
-from napari_sputum.catalogue import UNSURE
+from napari_sputum.catalogue import UNSURE, CountsAs
 from napari_sputum.io import datasets
 from napari_sputum.io.atomic import write_text
 from napari_sputum.io.exports.folder import Exporter, OutputFolder
@@ -26,31 +26,40 @@ class Format(Exporter):
         self._images: list[tuple[object, ...]] = []
         self._points: list[tuple[object, ...]] = []
         self._single_cell = False
+        self._classes: dict[str, CountsAs] = {}
 
     def add(self, outcome: Outcome, result: Result) -> None:
         notes, picture = result.annotations, result.picture
         self._single_cell = result.single_cell
+        self._classes.update(outcome.own_classes)
         for tile in tiles(picture) if notes.has_labels else []:
             paint = notes.checked(tile)
             verdicts = [v for v in notes.verdicts if v.label != UNSURE and tile.holds(v.y, v.x)]
             if not paint.any() and not verdicts:
                 continue
             name = outcome.name + (f".{tile.top}-{tile.left}" if picture.is_slide else "") + ".png"
-            with self.folder.file(f"dataset/images/{name}") as path:
-                path.write_bytes(imagecodecs.png_encode(picture.read(tile), level=1))
+            self.folder.file(f"dataset/images/{name}").write_bytes(
+                imagecodecs.png_encode(picture.read(tile), level=1)
+            )
             if paint.any():
-                with self.folder.file(f"dataset/masks/{name}") as path:
-                    path.write_bytes(imagecodecs.png_encode(MASK_OF_PAINT[paint], level=1))
+                self.folder.file(f"dataset/masks/{name}").write_bytes(
+                    imagecodecs.png_encode(MASK_OF_PAINT[paint], level=1)
+                )
             self._images.append(about := (name, outcome.specimen, picture.scale))
             self._points += [(*about, v.x - tile.left, v.y - tile.top, v.label) for v in verdicts]
 
     def close(self, images: pd.DataFrame) -> None:
         description = datasets.Description(
-            single_cell=self._single_cell, masks_mark=["cytoplasm", "nucleus"], complete=False
+            single_cell=self._single_cell,
+            masks_mark=["cytoplasm", "nucleus"],
+            complete=False,
+            classes=self._classes,
         )
-        with self.folder.file("dataset/dataset.json") as path:
-            write_text(path, description.model_dump_json())
-        with self.folder.file("dataset/labels.csv") as path:
-            write_table(pd.DataFrame(self._images, columns=COLUMNS), path)
-        with self.folder.file("dataset/points.csv") as path:
-            write_table(pd.DataFrame(self._points, columns=[*COLUMNS, "x", "y", "label"]), path)
+        write_text(self.folder.file("dataset/dataset.json"), description.model_dump_json())
+        write_table(
+            pd.DataFrame(self._images, columns=COLUMNS), self.folder.file("dataset/labels.csv")
+        )
+        write_table(
+            pd.DataFrame(self._points, columns=[*COLUMNS, "x", "y", "label"]),
+            self.folder.file("dataset/points.csv"),
+        )

@@ -1,14 +1,14 @@
 """An output folder that never mixes two runs, and never overwrites what a person has edited."""
 
 import contextlib
-import itertools
 import json
-from collections.abc import Iterator
+import shutil
 from pathlib import Path
 
 import pandas as pd
 
 from napari_sputum.batch import Outcome
+from napari_sputum.io.atomic import set_aside, write_text
 from napari_sputum.io.images import OUTPUT_MARKER, content_hash
 from napari_sputum.result import Result
 
@@ -16,42 +16,40 @@ WORK_FOLDER = ".sputum"
 
 
 class OutputFolder:
-    """Keeps a journal of the files that it wrote, with their hashes."""
+    """Files are written aside, and take the last run's place only once all are complete."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._journal = root / WORK_FOLDER / "written.jsonl"
-        self._journal.parent.mkdir(parents=True, exist_ok=True)
+        self._record = root / WORK_FOLDER / "written.json"
+        self._staging = root / WORK_FOLDER / "staging"
+        shutil.rmtree(self._staging, ignore_errors=True)
+        self._staging.mkdir(parents=True)
 
-    def clear(self) -> None:
-        """Remove the last run's files. Those that have been edited since are set aside."""
-        lines = self._journal.read_bytes().splitlines() if self._journal.exists() else []
-        for line in lines:
-            with contextlib.suppress(ValueError):  # a killed run may have torn its last line
-                name, written = json.loads(line)
-                path = self.root / name
-                if path.resolve().is_relative_to(self.root.resolve()) and path.is_file():
-                    path.unlink() if content_hash(path) == written else _set_aside(path)
-        self._journal.unlink(missing_ok=True)
-
-    @contextlib.contextmanager
-    def file(self, name: str) -> Iterator[Path]:
+    def file(self, name: str) -> Path:
         """The path to write a file to."""
-        path = self.root / name
-        if "/" in name and not (top := self.root / name.split("/")[0]).exists():
-            top.mkdir()
-            (top / OUTPUT_MARKER).touch()
+        path = self._staging / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists():
-            _set_aside(path)
-        yield path
-        with self._journal.open("a", encoding="utf-8") as journal:
-            journal.write(json.dumps([name, content_hash(path)]) + "\n")
+        return path
 
-
-def _set_aside(path: Path) -> None:
-    names = (path.with_name(f"{path.stem}.kept-{n}{path.suffix}") for n in itertools.count(1))
-    path.rename(next(name for name in names if not name.exists()))
+    def commit(self) -> None:
+        """Remove the last run's files, except those edited since, and move ours in."""
+        staged = (path for path in self._staging.rglob("*") if path.is_file())
+        new = {path.relative_to(self._staging).as_posix(): content_hash(path) for path in staged}
+        old: dict[str, str] = {}
+        with contextlib.suppress(OSError, ValueError):  # with no record, nothing is removed
+            old = dict(json.loads(self._record.read_bytes()))
+        # Tables first: if one is open in a spreadsheet, Windows stops us before anything is gone.
+        for name in sorted(old | new, key=lambda name: (not name.endswith(".csv"), name)):
+            path = self.root / name
+            if path.is_file() and ".." not in Path(name).parts and not Path(name).is_absolute():
+                path.unlink() if content_hash(path) == old.get(name) else set_aside(path)
+        write_text(self._record, json.dumps(new))
+        for name in new:
+            if "/" in name and not (top := self.root / name.split("/")[0]).exists():
+                write_text(top / OUTPUT_MARKER, "")
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._staging / name).replace(self.root / name)
+        shutil.rmtree(self._staging)
 
 
 class Exporter:

@@ -17,7 +17,7 @@ from napari_sputum.result import Result
 def write_geojson(result: Result, path: Path) -> None:
     table = result.table
     measurements = table[["score", *(name for name in FEATURES if name in table)]].round(5)
-    notes = table[["call", "verdict", "flags", "source"]].to_dict("records")
+    notes = table[["call", "verdict", "flags", "source", "pixel_size_source"]].to_dict("records")
     rows = zip(
         result.cells.outlines, result.classes, measurements.to_dict("records"), notes, strict=True
     )
@@ -45,5 +45,4 @@ def write_geojson(result: Result, path: Path) -> None:
 
 class Format(Exporter):
     def add(self, outcome: Outcome, result: Result) -> None:
-        with self.folder.file(f"geojson/{outcome.name}.geojson") as path:
-            write_geojson(result, path)
+        write_geojson(result, self.folder.file(f"geojson/{outcome.name}.geojson"))

@@ -61,5 +61,4 @@ def write_rois(result: Result, path: Path) -> None:
 
 class Format(Exporter):
     def add(self, outcome: Outcome, result: Result) -> None:
-        with self.folder.file(f"imagej/{outcome.name}.zip") as path:
-            write_rois(result, path)
+        write_rois(result, self.folder.file(f"imagej/{outcome.name}.zip"))

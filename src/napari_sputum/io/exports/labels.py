@@ -1,6 +1,7 @@
 """Instance and class label images, as OME-TIFF with the pixel size."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 import imagecodecs
@@ -18,9 +19,9 @@ KINDS = ("cells", "nuclei", "classes")
 TILE = 512
 
 
-def class_numbers(result: Result) -> tuple[list[str], Array]:
+def class_numbers(result: Result, own_classes: Iterable[str]) -> tuple[list[str], Array]:
     """The names of classes 1, 2, ...; and the class of each `cell_id`. Background is 0."""
-    fixed = [BENIGN, MALIGNANT, DEBRIS, UNSCORED, UNSURE]
+    fixed = [BENIGN, MALIGNANT, DEBRIS, UNSCORED, UNSURE, *own_classes]
     names = fixed + sorted(set(result.classes) - set(fixed))
     return names, np.array([0, *(names.index(name) + 1 for name in result.classes)], np.uint8)
 
@@ -32,9 +33,9 @@ def label_images(result: Result, window: Box, numbers: Array) -> list[Array]:
     return [cells.astype(wide), nuclei.astype(wide), numbers.take(cells)]
 
 
-def write_label_tiffs(result: Result, paths: list[Path]) -> None:
+def write_label_tiffs(result: Result, paths: list[Path], own_classes: Iterable[str] = ()) -> None:
     """One path for each of `KINDS`. Tiles are compressed as they are drawn, to bound memory."""
-    names, numbers = class_numbers(result)
+    names, numbers = class_numbers(result, own_classes)
     whole = result.picture.box
     side = min(TILE, -(-max(whole.shape) // 16) * 16)
     blank = label_images(result, Box.of((side, side), -side, -side), numbers)
@@ -74,6 +75,5 @@ def write_label_tiffs(result: Result, paths: list[Path]) -> None:
 
 class Format(Exporter):
     def add(self, outcome: Outcome, result: Result) -> None:
-        cells, nuclei, classes = (self.folder.file(f"labels/{outcome.name}.{k}.tif") for k in KINDS)
-        with cells as first, nuclei as second, classes as third:
-            write_label_tiffs(result, [first, second, third])
+        paths = [self.folder.file(f"labels/{outcome.name}.{k}.tif") for k in KINDS]
+        write_label_tiffs(result, paths, outcome.own_classes)

@@ -1,5 +1,6 @@
 """The label images as PNG."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import imagecodecs
@@ -13,14 +14,14 @@ from napari_sputum.io.images import MAX_PLAIN_PIXELS
 from napari_sputum.result import Result
 
 
-def write_label_pngs(result: Result, paths: list[Path]) -> None:
+def write_label_pngs(result: Result, paths: list[Path], own_classes: Iterable[str] = ()) -> None:
     """One path for each of `KINDS`."""
     if len(result.cells) >= 2**16 or result.picture.box.area > MAX_PLAIN_PIXELS:
         raise InputError(
             f"{result.picture.name} is too large for PNG labels, which hold at most 65,535 cells "
             f"and {MAX_PLAIN_PIXELS:,} pixels; use the TIFF labels."
         )
-    images = label_images(result, result.picture.box, class_numbers(result)[1])
+    images = label_images(result, result.picture.box, class_numbers(result, own_classes)[1])
     for path, image in zip(paths, images, strict=True):
         with replacing(path) as scratch:
             scratch.write_bytes(imagecodecs.png_encode(image, level=1))
@@ -28,6 +29,5 @@ def write_label_pngs(result: Result, paths: list[Path]) -> None:
 
 class Format(Exporter):
     def add(self, outcome: Outcome, result: Result) -> None:
-        cells, nuclei, classes = (self.folder.file(f"png/{outcome.name}.{k}.png") for k in KINDS)
-        with cells as first, nuclei as second, classes as third:
-            write_label_pngs(result, [first, second, third])
+        paths = [self.folder.file(f"png/{outcome.name}.{k}.png") for k in KINDS]
+        write_label_pngs(result, paths, outcome.own_classes)

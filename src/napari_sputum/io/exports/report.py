@@ -110,5 +110,6 @@ class Format(Exporter):
         for row in images[images["status"] == "failed"].itertuples():
             self._report.note(str(row.image), f"Failed: {row.message}")
         shown = ["image", "specimen", "status", "cells", "malignant", "reviewed", "top_score"]
-        with self.folder.file("report.html") as path:
-            self._report.write(path, images[shown].round(2).astype(object).fillna(""))
+        self._report.write(
+            self.folder.file("report.html"), images[shown].round(2).astype(object).fillna("")
+        )

@@ -46,7 +46,5 @@ class Format(Exporter):
 
     def close(self, images: pd.DataFrame) -> None:
         full = [table for table in self._tables if len(table)] or self._tables[:1]
-        with self.folder.file("cells.csv") as path:
-            write_table(pd.concat(full).round({"x": 2, "y": 2}), path)
-        with self.folder.file("specimens.csv") as path:
-            write_table(self._tally.table(), path)
+        write_table(pd.concat(full).round({"x": 2, "y": 2}), self.folder.file("cells.csv"))
+        write_table(self._tally.table(), self.folder.file("specimens.csv"))
