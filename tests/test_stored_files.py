@@ -144,6 +144,7 @@ def test_a_table_from_excel_reads_as_a_clean_one(dataset, tmp_path, text):
         (CLEAN.replace(",1,a", ",2,a"), "line 2: 'abnormal' must be 0 or 1"),
         (CLEAN.replace("10.5", "10,5"), "line 2 has more values"),
         (CLEAN.replace("1.png", "lost.png"), "'lost.png', which is missing"),
+        (CLEAN + "0.png,5,5,0,a,test\n", "'0.png' more than one split"),
         (CLEAN.replace("image", "file"), "column 'image'"),
     ],
 )

@@ -18,7 +18,7 @@ from training.loop import FOLDS, deal_folds
 from training.patch_network import Seen
 from training.references import reference_of
 
-THRESHOLDS = (0.1, 0.125, 0.15, 0.175, 0.2, 0.25, 0.3, 0.4, 0.5)
+THRESHOLDS = (0.1, 0.15, 0.19, 0.25, 0.3, 0.5)
 
 
 def held_out(views: list[Seen], work: Path, steps: int, seed: int) -> list[Seen]:

@@ -190,11 +190,12 @@ class ClassificationSettings(Stage):
     method: ClassificationMethod = setting(
         "logistic", "Method", "The classifier.", main=True)
     threshold: float = setting(
-        0.2, "Malignant from", "Cells that score this or more are called malignant.",
+        0.19, "Malignant from", "Cells that score this or more are called malignant.",
         (0.01, 0.99), only="logistic svm ann", main=True)
     features: tuple[str, ...] = setting(
-        ("nc_ratio", "integrated_od_um2", "learned_atypia"), "Features",
-        "What the classifier looks at.", only="logistic svm ann")
+        ("nc_ratio", "nucleus_area_um2", "integrated_od_um2", "chromatin_contrast_od",
+         "learned_atypia"),
+        "Features", "What the classifier looks at.", only="logistic svm ann")
     sigma: float = setting(
         0.6, "σ", "The width of the Gaussian kernel, on standardised features.",
         (0.1, 5), only="svm", main=True)

@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,9 @@ def read_dataset(
     if not tables:
         raise InputError(f"{folder} has neither labels.csv nor points.csv.")
     table = pd.concat(tables)
+    for column in ("split", "group"):
+        for name in table.groupby("image")[column].nunique().loc[lambda count: count > 1].index:
+            raise InputError(f"The tables of {folder} give '{name}' more than one {column}.")
     splits = sorted(set(table.split) - {""})
     if split is not None and splits:
         if split.lower() not in splits:
@@ -53,8 +57,10 @@ def read_dataset(
         table = table[table.split == split.lower()]
     images = []
     for name, rows in table.groupby("image"):
-        path, first = folder / "images" / str(name), rows.iloc[0]
-        if not path.exists():
+        # macOS and Windows spell an accent in different ways.
+        spellings = (folder / "images" / normalize(form, str(name)) for form in ("NFC", "NFD"))
+        path, first = next((one for one in spellings if one.exists()), None), rows.iloc[0]
+        if path is None:
             raise InputError(f"The tables of {folder} name the image '{name}', which is missing.")
         size = pixel_size or first.pixel_size_um or description.pixel_size_um
         load = partial(_open, path, str(name), size)
@@ -68,7 +74,12 @@ def read_dataset(
                 split=first.split,
                 single_cell=description.single_cell,
                 open=load,
-                pixels=partial(_masks, folder / "masks" / str(name), description, load),
+                pixels=partial(
+                    _masks,
+                    folder / "masks" / path.relative_to(folder / "images"),
+                    description,
+                    load,
+                ),
                 marks=with_calls(marks.reset_index(drop=True), description.classes),
                 complete=description.complete,
             )
