@@ -214,20 +214,20 @@ class ClassificationSettings(Stage):
         3, "Rules needed", "A cell is called malignant when this many rules fire.",
         (1, 6), only="rules", main=True)
     nc_ratio_above: float = setting(
-        0.2, "NC ratio above", "Fires above this NC ratio.", (0, 3), only="rules", main=True)
+        0.12, "NC ratio above", "Fires above this NC ratio.", (0, 3), only="rules", main=True)
     perimeter_above: float = setting(
-        35.0, "Perimeter above", "Fires above this nuclear perimeter.",
+        29.0, "Perimeter above", "Fires above this nuclear perimeter.",
         (0, 120), unit="µm", only="rules", main=True)
     density_below: float = setting(
-        128.0, "Density below", "Fires when the nucleus is darker than this grey level.",
+        138.0, "Density below", "Fires when the nucleus is darker than this grey level.",
         (0, 255), only="rules", main=True)
     curvature_above: float = setting(
         50.0, "Curvature above", "Fires above this largest turn of the contour.",
         (0, 180), unit="°", only="rules", main=True)
     circularity_below: float = setting(
-        0.85, "Circularity below", "Fires below this circularity.", (0, 1), only="rules", main=True)
+        0.74, "Circularity below", "Fires below this circularity.", (0, 1), only="rules", main=True)
     eigen_ratio_above: float = setting(
-        1.3, "Eigen ratio above", "Fires above this eigen ratio.", (1, 5), only="rules", main=True)
+        2.0, "Eigen ratio above", "Fires above this eigen ratio.", (1, 5), only="rules", main=True)
     mitosis_is_malignant: bool = setting(
         False, "Mitosis is malignant", "Call a cell with several nuclei malignant at any score.")
     debris: Literal["learned", "small"] = setting(
