@@ -124,27 +124,28 @@ def _repeated(path: Path, times: int) -> None:
             file.write(iter(tiles * times), shape=(length * times, length, 3), **options, **about)
 
 
-def run_slides() -> None:
-    fields = [open_picture(path).read() for path in CSF_FIELDS]
-    per_pixel = seconds(
-        lambda: [sputum.analyze(rgb, CSF_PIXEL_SIZE).table for rgb in fields], 3
-    ) / sum(rgb[..., 0].size for rgb in fields)
-    header(
-        "Slide, command line",
-        "Megapixels",
-        "Time",
-        "Time per pixel over its fields'",
-        "Peak memory",
+def _files_to_files(paths: list[Path], scratch: str) -> float:
+    """Seconds a pixel, from reading to the written results, in a process that is warm."""
+    duration = seconds(
+        lambda: sputum.analyze_files(paths, tempfile.mkdtemp(dir=scratch), CSF_PIXEL_SIZE), 1, False
     )
+    return duration / sum(open_picture(path).box.area for path in paths)
+
+
+def run_slides() -> None:
     with tempfile.TemporaryDirectory() as scratch:
+        fields = np.median([_files_to_files(CSF_FIELDS, scratch) for _ in range(6)][1:])
+        slide = _files_to_files([SLIDE], scratch)
+        header("From file to results", "Time a megapixel", "Over the fields'")
+        line("The three CSF fields", fields * 1e6, "")
+        line("The CSF slide", slide * 1e6, f"{slide / fields:.2f}×")
+        header("Command line", "Megapixels", "Time", "Peak memory")
         _repeated(large := Path(scratch, "large.ome.tif"), 15)
         for name, path in (("The CSF slide", SLIDE), ("Its pixels repeated", large)):
             duration, memory = command("analyze", path, "--out", Path(scratch, path.stem))
-            pixels = open_picture(path).box.area
             line(
                 name,
-                f"{pixels / 1e6:,.0f}",
+                f"{open_picture(path).box.area / 1e6:,.0f}",
                 duration,
-                f"{duration / pixels / per_pixel:.2f}×",
                 f"{memory / 1e9:.2f} GB",
             )

@@ -54,6 +54,9 @@ def _bayes(field: Field) -> None:
             bayes.probability(field, settings)
 
         if space == "rgb":
+            other = open_picture(CSF_FIELDS[1]).scaled(CSF_PIXEL_SIZE).field()
+            unseen = seconds(lambda s=settings, f=other: bayes.probability(f, s), 1, warm_up=False)
+            compare("Bayes, rgb, first sight of the next field", unseen, "the same", theirs)
             compare(
                 "Bayes, rgb, before any colour is known", seconds(first_sight), "the same", theirs
             )
@@ -126,7 +129,7 @@ def run() -> None:
     _mean_shift(field, result)
     _clustering(field, in_cells)
     _whole_field("CSF", field.rgb, CSF_PIXEL_SIZE)
-    _whole_field("the most crowded CRIC field, 1280×960", open_picture(CROWDED).read(), 0.25)
+    _whole_field("a crowded CRIC field, 1280×960", open_picture(CROWDED).read(), 0.25)
     settings, truth = DetectionSettings(method="bayes"), in_cells.astype(np.int8)
     once = seconds(lambda: detect(field, settings), 15)
     curve = seconds(

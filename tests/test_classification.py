@@ -37,7 +37,9 @@ def altered(result, **columns):
 def test_the_svm_is_scikit_learns_with_the_papers_kernel():
     table, malignant, _ = rings(200)
     settings = ClassificationSettings(method="svm", features=PAIR)
-    theirs = make_pipeline(StandardScaler(), SVC(gamma=1 / (2 * 0.6**2))).fit(table, malignant)
+    theirs = make_pipeline(
+        StandardScaler(), SVC(class_weight="balanced", gamma=1 / (2 * 0.6**2))
+    ).fit(table, malignant)
     ours = Classifier.uncalibrated(table, malignant, settings).decide(table, settings)
     np.testing.assert_allclose(ours, theirs.decision_function(table), atol=1e-6)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from napari_sputum import workers as backends
-from napari_sputum.arrays import Box, Progress, no_progress
+from napari_sputum.arrays import Box, Progress, core_count, no_progress
 from napari_sputum.catalogue import CountsAs
 from napari_sputum.cells import Cells
 from napari_sputum.classification.model import Model
@@ -109,7 +109,8 @@ class Batch:
         running: deque[_Started | Outcome] = deque()
         with contextlib.ExitStack() as stack:
             workers = self._workers(jobs, stack)
-            width = workers.width if workers else 1
+            # Here, a second thread decodes and outlines while the first is in a network.
+            width = workers.width if workers else 2
             threads = ThreadPoolExecutor(width, "sputum-batch")
             stack.callback(threads.shutdown, wait=False, cancel_futures=True)
             for done in range(len(jobs)):
@@ -122,11 +123,9 @@ class Batch:
     def _workers(self, jobs: list[Job], stack: contextlib.ExitStack) -> backends.Workers | None:
         if self.scheduler:
             return stack.enter_context(backends.cluster(self.scheduler))
-        # Starting processes takes longer than a few fields do.
-        few = (
-            len(jobs) < 16
-            and sum(job.path.stat().st_size for job in jobs if job.path.exists()) < 1e8
-        )
+        # Processes take a while to start, and on two cores they gain nothing for their memory.
+        size = sum(job.path.stat().st_size for job in jobs[:16] if job.path.exists())
+        few = len(jobs) < 16 and (size < 1e8 or core_count() <= 2)
         if self.workers == 0 or (self.workers is None and few):
             return None
         return stack.enter_context(

@@ -99,7 +99,7 @@ class Field:
             start = np.clip(start, 0, np.array(self.shape) - 1)
             size = np.maximum((self.shape - start) // step, 1).astype(int)
             end = np.minimum(start + size * step, self.shape)
-            image = self.remember("pillow", lambda: Image.fromarray(self.balanced))
+            image = Image.fromarray(self.balanced)
             copy = image.resize(
                 (size[1], size[0]), Image.Resampling.BILINEAR, (start[1], start[0], end[1], end[0])
             )

@@ -329,7 +329,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "segmentation.contrast": "equalise",
         "classification.method": "svm",
         "classification.features": ("nc_ratio", "curvature_deg", "circularity"),
-        "classification.threshold": 0.5,
+        "classification.threshold": 0.25,
         "classification.mitosis_is_malignant": True,
         "classification.debris": "small",
     },

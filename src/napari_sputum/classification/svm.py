@@ -16,7 +16,9 @@ def fit(
 ) -> dict[str, Array]:
     from sklearn.svm import SVC
 
-    machine = SVC(C=settings.cost, gamma=_gamma(settings)).fit(x, y, importance)
+    # Unbalanced, overlapping classes would be best served by calling everything benign.
+    balanced = importance * (importance.sum() / 2 / np.bincount(y, importance))[y.astype(int)]
+    machine = SVC(C=settings.cost, gamma=_gamma(settings)).fit(x, y, balanced)
     return {
         "vectors": machine.support_vectors_,
         "duals": machine.dual_coef_[0],

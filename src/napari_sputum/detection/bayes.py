@@ -15,7 +15,7 @@ from scipy import ndimage
 from napari_sputum.arrays import Array, Progress, bands, compiled, in_parallel, no_progress
 from napari_sputum.detection import FULL
 from napari_sputum.detection.colours import Colours, bundled_colours
-from napari_sputum.field import Colour, Field, balance_table
+from napari_sputum.field import Field, balance_table
 from napari_sputum.settings import ColourSpace, DetectionSettings
 
 SPACES = get_args(ColourSpace)
@@ -82,8 +82,8 @@ def _smoothed(colours: Colours, space: str, bins: int, smoothing: float) -> Arra
 
 
 @lru_cache(2)
-def _posteriors(colours: Colours, space: str, bins: int, smoothing: float, white: Colour) -> Array:
-    """The answer for each of the 2²⁴ raw colours; 0 until that colour first occurs."""
+def _posteriors(colours: Colours, space: str, bins: int, smoothing: float) -> Array:
+    """The answer for each of the 2²⁴ colours; 0 until that colour first occurs."""
     return np.zeros(1 << 24, np.uint16)
 
 
@@ -99,25 +99,22 @@ def _posterior(code: Any, fine: Array, coarse: Array, space: int, bins: int) -> 
 
 @compiled
 def _classify(
-    rgb: Array, out: Array, known: Array, balance: Array, fine: Array, coarse: Array,
+    rgb: Array, out: Array, known: Array, shifted: Array, fine: Array, coarse: Array,
     space: int, bins: int,
 ) -> None:  # fmt: skip
+    reds, greens, blues = shifted[0], shifted[1], shifted[2]
     lowest = np.uint16(1)
     for i in range(out.size):
-        code = np.uint32(rgb[3 * i]) << 16 | np.uint32(rgb[3 * i + 1]) << 8 | rgb[3 * i + 2]
-        out[i] = level = known[np.uint32(code)]
+        out[i] = level = known[reds[rgb[3 * i]] | greens[rgb[3 * i + 1]] | blues[rgb[3 * i + 2]]]
         lowest = min(lowest, level)
     if lowest:
         return
     for i in range(out.size):
-        if out[i]:
-            continue
-        red, green, blue = np.int64(rgb[3 * i]), np.int64(rgb[3 * i + 1]), np.int64(rgb[3 * i + 2])
-        code = red << 16 | green << 8 | blue
-        if known[code] == 0:
-            balanced = balance[0, red] << 16 | balance[1, green] << 8 | balance[2, blue]
-            known[code] = _posterior(np.int64(balanced), fine, coarse, space, bins)
-        out[i] = known[code]
+        if out[i] == 0:
+            code = reds[rgb[3 * i]] | greens[rgb[3 * i + 1]] | blues[rgb[3 * i + 2]]
+            if known[code] == 0:
+                known[code] = _posterior(np.int64(code), fine, coarse, space, bins)
+            out[i] = known[code]
 
 
 def probability(
@@ -130,8 +127,8 @@ def probability(
     colours = colours or bundled_colours()
     space, bins = settings.colour_space, settings.bins
     model = (
-        _posteriors(colours, space, bins, settings.smoothing, field.white),
-        balance_table(field.white),
+        _posteriors(colours, space, bins, settings.smoothing),
+        balance_table(field.white) << np.array([[16], [8], [0]], np.uint32),
         _smoothed(colours, space, bins, settings.smoothing),
         _smoothed(colours, space, COARSE_BINS, 3.0),
         SPACES.index(space),

@@ -1,5 +1,6 @@
 """The field network: finds every nucleus of a crowded field, and the cytoplasm around it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ from napari_sputum.networks import run
 
 PIXEL_SIZE = 0.5
 STRIDE = 16
-TILE, CONTEXT = 1024, 112
-"""In the network's pixels: it runs in tiles to bound its memory, each with a rim it discards."""
+TILE_AREA, CONTEXT = 1_600_000, 80
+"""In the network's pixels: it runs in strips to bound its memory, each with a rim it discards."""
 LARGEST_REACH = 40.0
 """µm."""
 
@@ -37,7 +38,11 @@ def field_maps(field: Field, progress: Progress = no_progress) -> Maps:
         grid = field.resampled(PIXEL_SIZE, STRIDE)
         whole = Box.of(grid.rgb.shape)
         maps = np.empty((len(Maps._fields) - 1, *whole.shape), np.uint8)
-        tiles = whole.tiles(TILE)
+        height = math.ceil(whole.bottom / math.ceil(whole.area / TILE_AREA) / STRIDE) * STRIDE
+        tiles = [
+            Box(top, 0, top + height, whole.right).clipped(whole)
+            for top in range(0, whole.bottom, height)
+        ]
         for done, tile in enumerate(tiles):
             progress(done / len(tiles))
             window = tile.grown(CONTEXT).clipped(whole)

@@ -48,7 +48,14 @@ def sample(rgb: Array, centres: Array, offsets: Array) -> Array:
 
 def embed(field: Field, centres: Array, progress: Progress = no_progress) -> tuple[Array, Array]:
     """For the nuclei at these field positions: the embeddings, and the two `LEARNED` log-odds."""
-    return embed_resampled(field.resampled(PIXEL_SIZE), centres, progress)
+    # Most changes of settings leave most nuclei where they were.
+    known: dict[tuple[float, ...], Array] = field.remember("embeddings", dict)
+    keys = list(map(tuple, centres.tolist()))
+    if new := [key for key in keys if key not in known]:
+        answers = embed_resampled(field.resampled(PIXEL_SIZE), np.array(new), progress)
+        known.update(zip(new, np.hstack(answers), strict=True))
+    rows = np.array([known[key] for key in keys], np.float32).reshape(-1, EMBEDDING_SIZE + 2)
+    return rows[:, :-2], rows[:, -2:]
 
 
 def embed_resampled(
