@@ -48,7 +48,7 @@ def test_the_svm_is_scikit_learns_with_the_papers_kernel():
 def test_scores_are_calibrated(method):
     settings = ClassificationSettings(method=method, features=PAIR)
     table, malignant, _ = rings(900)
-    classifier = Classifier.fit(table, malignant, np.arange(900) // 30, settings)
+    classifier = Classifier.fit(table.assign(weight=1), malignant, np.arange(900) // 30, settings)
     table, _, chance = rings(500, seed=1)
     assert np.abs(classifier.probability(table, settings) - chance).mean() < 0.08
 

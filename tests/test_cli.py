@@ -152,7 +152,7 @@ def test_train_makes_a_model_that_analyze_uses(cli, dataset, folder, tmp_path, o
     cells = pd.read_csv(out / "cells.csv")
     assert (
         cells.score[cells.cell_area_um2 > 900].median()
-        > 0.5
+        > 0.3
         > cells.score[cells.nucleus_area_um2 > 100].median()
     )
     model.unlink()

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from napari_sputum.catalogue import BENIGN, LEARNED, MALIGNANT, MEASURED
+from napari_sputum.classification.classifier import prior_weights
 from napari_sputum.classification.model import Model, Reference
 from napari_sputum.evaluation.study import group_of, partners
 from napari_sputum.io.models import save_model
@@ -16,8 +17,6 @@ from napari_sputum.pipeline import Stages
 from napari_sputum.settings import DetectionMethod, SegmentationMethod, Settings
 from napari_sputum.truth import LabelledImage
 
-MALIGNANT_SHARE = 0.25
-"""Each data set is weighted to this share, so that its own share does not tilt the scores."""
 FIELD_STEP = 3
 """The default and paper pipelines measure every field; the other pairs, one in this many."""
 
@@ -39,9 +38,11 @@ def name_of(settings: Settings) -> str:
 
 
 def weighted(table: pd.DataFrame) -> pd.DataFrame:
-    share = table.groupby("source").malignant.transform("mean")
-    weight = np.where(table.malignant, MALIGNANT_SHARE / share, (1 - MALIGNANT_SHARE) / (1 - share))
-    return table.assign(weight=weight)
+    """Each data set to the same prior, so that its own share of abnormal cells tilts nothing."""
+    weight = table.groupby("source").malignant.transform(
+        lambda one: prior_weights(one.to_numpy(bool))
+    )
+    return table.assign(weight=weight.to_numpy(float))
 
 
 def reference_of(table: pd.DataFrame, settings: Settings, credit: str) -> Reference:

@@ -18,6 +18,8 @@ from napari_sputum.classification import logistic, rules
 from napari_sputum.errors import InputError
 from napari_sputum.settings import ClassificationSettings
 
+MALIGNANT_SHARE = 0.25
+"""Every classifier is fitted to this prior, so that a threshold means the same for all."""
 FEWEST_CELLS = 3
 """Of each class, to fit or teach a classifier."""
 
@@ -35,9 +37,14 @@ def inputs(table: pd.DataFrame, names: Sequence[str]) -> Array:
     )
 
 
-def _importance(table: pd.DataFrame) -> Array:
-    """How much each cell counts; the bundled cells carry a weight."""
-    return table["weight"].to_numpy(float) if "weight" in table else np.ones(len(table))
+def prior_weights(malignant: Array, share: float = MALIGNANT_SHARE) -> Array:
+    """Weights, 1 on average, that give the malignant cells this share of the whole."""
+    actual = np.clip(malignant.mean(), 1e-6, 1 - 1e-6)
+    return np.where(malignant, share / actual, (1 - share) / (1 - actual))
+
+
+def _importance(table: pd.DataFrame, malignant: Array) -> Array:
+    return table["weight"].to_numpy(float) if "weight" in table else prior_weights(malignant)
 
 
 def folds(labels: Array, groups: Array, count: int) -> list[Array]:
@@ -78,15 +85,18 @@ class Classifier:
             )
         whole = cls.uncalibrated(table, malignant, settings)
         decisions = whole.decide(table, settings)
-        for held_out in folds(malignant, groups, 3):
-            if np.ptp(malignant[~held_out].astype(int)):
-                part = cls.uncalibrated(table[~held_out], malignant[~held_out], settings)
-                decisions[held_out] = part.decide(table[held_out], settings)
-        sigmoid = logistic.regress(decisions[:, None], malignant, _importance(table))
+        parts = folds(malignant, groups, 3)
+        # If one group holds most of a class, leaving it out would measure the gap and not the fit.
+        if any((np.bincount(malignant[out], minlength=2) > 0.6 * counts).any() for out in parts):
+            parts = folds(malignant, np.arange(len(groups)), 3)
+        for held_out in parts:
+            part = cls.uncalibrated(table[~held_out], malignant[~held_out], settings)
+            decisions[held_out] = part.decide(table[held_out], settings)
+        sigmoid = logistic.regress(decisions[:, None], malignant, _importance(table, malignant))
         # With few groups, held-out decisions can run backwards by chance; the ranking must not.
         if sigmoid[0] <= 0:
             sigmoid = logistic.regress(
-                whole.decide(table, settings)[:, None], malignant, _importance(table)
+                whole.decide(table, settings)[:, None], malignant, _importance(table, malignant)
             )
         return cls(whole.weights | {"sigmoid": sigmoid})
 
@@ -103,7 +113,9 @@ class Classifier:
             centre, spread = x.mean(axis=0), x.std(axis=0)
         spread = np.where(spread > 1e-9, spread, 1)
         method = import_module(f"{__package__}.{settings.method}")
-        weights = method.fit((x - centre) / spread, malignant, _importance(table), settings)
+        weights = method.fit(
+            (x - centre) / spread, malignant, _importance(table, malignant), settings
+        )
         return cls(weights | {"centre": centre, "spread": spread})
 
     def decide(self, table: pd.DataFrame, settings: ClassificationSettings) -> Array:

@@ -16,10 +16,14 @@ from napari_sputum.classification.classifier import inputs
 
 BASE_CLASSES = {BENIGN: BENIGN, MALIGNANT: MALIGNANT, DEBRIS: DEBRIS}
 """Each class, and the call that it counts as."""
-STIFFNESS = 8.0
+# These were chosen by `training.teaching_curve --validate`.
+STIFFNESS = 25.0
+BIAS = 15.0
+"""The bias's input. Being large, it makes a plain shift of the scores the cheapest lesson."""
+EMBEDDING_SPREAD = 1.6
 NEW_CLASS_PRIOR = 0.02
 DOUBT = 0.005
-"""Added to every base probability, so that verdicts can overrule a confident mistake."""
+"""Below this the base log-probability is flattened, so verdicts can overrule a sure mistake."""
 
 
 def _raw_inputs(cells: Cells, features: tuple[str, ...]) -> Array:
@@ -27,8 +31,8 @@ def _raw_inputs(cells: Cells, features: tuple[str, ...]) -> Array:
 
 
 def _offsets(base: Array, classes: int) -> Array:
-    own = np.full((len(base), classes - base.shape[1]), NEW_CLASS_PRIOR)
-    return np.asarray(np.log(np.hstack([base + DOUBT, own])))
+    own = np.full((len(base), classes - base.shape[1]), np.log(NEW_CLASS_PRIOR))
+    return np.hstack([0.4 * np.log(base + DOUBT) + 0.6 * np.log(base + 1e-9), own])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,7 +52,7 @@ class Lesson:
         raw = _raw_inputs(cells, features)
         # The floor keeps a handful of similar cells from blowing small differences up.
         spread = np.maximum(raw.std(axis=0), 0.05 * np.abs(raw.mean(axis=0)) + 1e-3)
-        spread[len(features) :] = 1  # the embedding is standardised already
+        spread[len(features) :] = EMBEDDING_SPREAD  # it is standardised already
         lesson = cls(classes, features, raw.mean(axis=0), spread, np.zeros(0))
         x, offsets = lesson._design(cells), _offsets(base, len(classes))
         wanted = labels[:, None] == np.array(list(classes))
@@ -69,7 +73,7 @@ class Lesson:
     def _design(self, cells: Cells) -> Array:
         raw = _raw_inputs(cells, self.features)[:, : len(self.centre)]
         return np.column_stack(
-            [((raw - self.centre) / self.spread).clip(-4, 4), np.full(len(raw), 3)]
+            [((raw - self.centre) / self.spread).clip(-4, 4), np.full(len(raw), BIAS)]
         )
 
     def revise(self, base: Array, cells: Cells) -> Array:

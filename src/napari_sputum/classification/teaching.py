@@ -81,7 +81,7 @@ def teach(model: Model, examples: Examples, settings: Settings) -> tuple[Model, 
         have = ", ".join(f"{count} {label}" for label, count in counts.most_common()) or "none"
         raise InputError(
             f"Retraining needs at least {FEWEST_CELLS} verdicts in each of two classes. "
-            f"So far: {have}."
+            f"So far: {have}. The most uncertain cells teach most."
         )
     marks = with_calls(pd.DataFrame({"label": sorted(counts)}), examples.own_classes)
     classes = BASE_CLASSES | dict(zip(marks["given"], marks["label"], strict=True))

@@ -28,11 +28,15 @@ def splits(malignant: Array, groups: Array, count: int = FOLDS) -> list[Array]:
     return held_out
 
 
-def folds_note(groups: Array) -> str:
+def folds_note(malignant: Array, groups: Array) -> str:
     count = len(set(groups))
     if count == 1:
         return f"{FOLDS} folds within one specimen, which is optimistic."
-    return f"{min(FOLDS, count)} folds that keep each specimen together."
+    note = f"{min(FOLDS, count)} folds that keep each specimen together."
+    for name, side in (("benign", ~malignant), ("malignant", malignant)):
+        if (share := np.unique(groups[side], return_counts=True)[1].max() / side.sum()) > 0.5:
+            note += f" Unreliable: one specimen holds {share:.0%} of the {name} cells."
+    return note
 
 
 def cross_validate(
@@ -108,7 +112,7 @@ def run(study: Study) -> list[Finding]:
             )
 
     chosen = study.settings.classification
-    note = f"{folds_note(groups)} Features: {', '.join(chosen.features)}; "
+    note = f"{folds_note(malignant, groups)} Features: {', '.join(chosen.features)}; "
     note += f"threshold {chosen.threshold:g}. Only cells that were found count."
     summary = pd.DataFrame(figures, columns=["method", "figure", "value", "low", "high"])
     return [

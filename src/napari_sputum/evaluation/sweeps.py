@@ -9,7 +9,7 @@ import pandas as pd
 
 from napari_sputum.arrays import Array, in_parallel
 from napari_sputum.catalogue import PAPER_FEATURES
-from napari_sputum.classification.classifier import Classifier
+from napari_sputum.classification.classifier import Classifier, prior_weights
 from napari_sputum.evaluation.classifiers import FOLDS, folds_note, splits
 from napari_sputum.evaluation.metrics import auc, confusion, rates
 from napari_sputum.evaluation.study import Finding, Study
@@ -30,10 +30,11 @@ def _decisions(
     settings: ClassificationSettings,
     count: int = FOLDS,
 ) -> Array:
-    """Held-out decisions; above 0 is malignant, as in the paper."""
+    """Held-out decisions; with the classes weighted equally, above 0 is malignant."""
 
     def decide(out: Array) -> Array:
-        classifier = Classifier.uncalibrated(table[~out], malignant[~out], settings)
+        balanced = table[~out].assign(weight=prior_weights(malignant[~out], 0.5))
+        classifier = Classifier.uncalibrated(balanced, malignant[~out], settings)
         return classifier.decide(table[out], settings)
 
     decisions, held_out = np.empty(len(table)), splits(malignant, groups, count)
@@ -91,7 +92,7 @@ def _nested_choice(study: Study) -> tuple[dict[str, float], str]:
 
 
 def run(study: Study) -> list[Finding]:
-    note = f"{folds_note(study.two_classes()[2])} Picking the best row flatters it."
+    note = f"{folds_note(*study.two_classes()[1:])} Picking the best row flatters it."
     subsets = _sweep(study, "svm", "features", SUBSETS).sort_values("errors", kind="stable")
     honest, favourite = _nested_choice(study)
     subsets = pd.concat(
