@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -24,16 +24,24 @@ start = time.perf_counter()
 viewer.window.add_plugin_dock_widget("napari-sputum", "Sputum cytology")
 print(time.perf_counter() - start)
 """
+# Values that never repeat, so that no cache flatters the result.
 CONTROLS = [
-    ("paper", "detection.loss_ratio", (3, 2)),
-    ("paper", "detection.colour_space", ("hsv", "lab", "ycbcr", "rgb")),
-    ("paper", "segmentation.range_bandwidth", (16, 12)),
-    ("paper", "classification.sigma", (0.7, 0.8, 0.9, 1.0)),
-    ("default", "detection.cell_threshold", (0.4, 0.5)),
-    ("default", "segmentation.nucleus_threshold", (0.4, 0.5)),
-    ("default", "features.curvature_step", (3, 2)),
-    ("default", "classification.threshold", (0.5, 0.2)),
+    ("paper", "detection.loss_ratio", itertools.count(2.2, 0.2)),
+    ("paper", "detection.colour_space", itertools.cycle(["hsv", "lab", "ycbcr", "rgb"])),
+    ("paper", "segmentation.range_bandwidth", itertools.count(12.5, 0.5)),
+    ("paper", "classification.sigma", itertools.count(0.62, 0.02)),
+    ("default", "detection.cell_threshold", itertools.count(0.3, 0.011)),
+    ("default", "segmentation.nucleus_threshold", itertools.count(0.41, 0.02)),
+    ("default", "features.curvature_step", itertools.count(2.1, 0.1)),
+    ("default", "classification.threshold", itertools.count(0.2, 0.05)),
 ]
+LAUNCH = """
+import time
+start = time.perf_counter()
+from benchmarks.window import Window
+window = Window(None)
+print(time.perf_counter() - start - 0.5, window.longest_block)  # less the two pauses of settling
+"""
 
 
 def _median(
@@ -48,13 +56,11 @@ def _on_a_field(window: Window) -> dict[str, np.ndarray]:
     for preset, key, values in CONTROLS:
         session.configure(Settings.preset(preset))
         window.settle()
-        cycle, mask = itertools.cycle(values), []
+        mask: list[object] = []
 
-        def move(
-            key: str = key, cycle: "itertools.cycle[object]" = cycle, mask: list = mask
-        ) -> None:
+        def move(key: str = key, values: Iterator[object] = values, mask: list = mask) -> None:
             mask[:] = [layers.get("cell mask").data]
-            session.configure(session.settings.changed({key: next(cycle)}))
+            session.configure(session.settings.changed({key: next(values)}))
 
         if key in ("detection.loss_ratio", "detection.cell_threshold"):
             dock.tune.sections["detection"].expand()
@@ -118,6 +124,12 @@ def run() -> None:
             float(subprocess.check_output([sys.executable, "-c", START]).split()[-1])
             for _ in range(2)
         ]
+        launches = [
+            subprocess.check_output([sys.executable, "-c", LAUNCH], env=os.environ | cache).split()[
+                -2:
+            ]
+            for cache in [{"NUMBA_CACHE_DIR": str(Path(scratch, "compiled"))}] * 2
+        ]
         window = Window(Path(scratch, FIELD.name), 0.25)
         plain = _on_a_field(window)
         opening = window.time(lambda: window.session.open_image(CROWDED.name))
@@ -126,6 +138,8 @@ def run() -> None:
         for action in plain:
             line(action, *plain[action], *crowded[action])
         header("In the dock", "Time", "Longest block")
+        line("First launch, which compiles, to the analysed sample", *map(float, launches[0]))
+        line("A later launch", *map(float, launches[1]))
         line("Added to napari's start", min(starts), "")
         line("Opening and analysing the crowded field", *opening)
         _gallery(window)

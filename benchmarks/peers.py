@@ -115,7 +115,7 @@ def _whole_field(name: str, rgb: np.ndarray, pixel_size: float) -> None:
     compare(
         f"Pixels to calls, {name} ({len(result.cells)} cells)",
         seconds(lambda: sputum.analyze(rgb, pixel_size).table),
-        "scikit-image features and a 50-tree forest",
+        "scikit-image features and a forest of 50 trees, 10 deep",
         seconds(lambda: forest.predict(describe()), 1, warm_up=False),
     )
 
