@@ -95,7 +95,9 @@ def _clustering(field: Field, mask: np.ndarray) -> None:
         False,
     )
     same = adjusted_rand_score(answers[0][1].argmax(axis=0), fuzzy_c_means(pixels, 4).labels)
-    work = f"Fuzzy c-means, 570,000 pixels, 4 clusters (Rand index with the peer {same:.3f})"
+    work = (
+        f"Fuzzy c-means, 570,000 pixels, 4 clusters (adjusted Rand index with the peer {same:.3f})"
+    )
     compare(work, seconds(lambda: fuzzy_c_means(pixels, 4)), "scikit-fuzzy `cmeans`", theirs)
     work = f"Hopfield, the same pixels, {len(hopfield(pixels, 4).errors)} of at most 120 iterations"
     compare(work, seconds(lambda: hopfield(pixels, 4)), "the same", theirs)

@@ -12,15 +12,14 @@ with tempfile.TemporaryDirectory() as home:
 
     def shoot(name: str) -> None:
         window.settle()
+        window.viewer.reset_view()
+        window.settle()
         window.viewer.screenshot(f"docs/images/{name}.png", canvas_only=False, flash=False)
 
-    dock.tune.preset.setCurrentIndex(1)
-    dock.tune.reset()
-    dock.tune.sections["detection"].expand()
+    for stage in ("segmentation", "classification"):
+        dock.tune.sections[stage].expand()
     shoot("tune")
-    dock.tune.sections["detection"].collapse()
-    dock.tune.preset.setCurrentIndex(0)
-    dock.tune.reset()
+    dock.tune.sections["segmentation"].collapse()
     dock.tabs.setCurrentIndex(1)
     window.settle()
     dock.review.pick(0)

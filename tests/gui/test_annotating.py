@@ -72,6 +72,10 @@ def test_a_draft_counts_only_once_accepted(user, folder):
     assert user.dock.paint.figures["nucleus", "dice"].text() == "–"
     user.click(user.dock.paint.accept)
     assert user.dock.paint.figures["nucleus", "dice"].text() == "1.000"
+    user.press(".")
+    user.dock.paint.draft.click()
+    user.click(user.dock.paint.accept)  # before the layer has settled
+    assert user.session.notes.painted(user.session.window).max() <= 4
 
 
 def test_cells_are_corrected_with_the_mouse_and_it_all_can_be_undone(user, folder):

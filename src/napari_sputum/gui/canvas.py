@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from napari.layers import Image, Labels, Points, Shapes
-from napari.utils.colormaps import CyclicLabelColormap
 from napari.utils.colormaps.standardize_color import transform_color
 from qtpy.QtCore import QObject, QTimer
 
@@ -147,7 +146,7 @@ class Canvas(QObject):
 
     def _show_cells(self, frame: Frame) -> None:
         is_new = self._layers.get(CELLS) is None
-        colours = CyclicLabelColormap(colors=["transparent", "#303030"])
+        colours = label_colours("#303030")
         labels = frame.drawing.cells if frame.window.area else np.zeros((1, 1), np.uint16)
         layer = self._show(CELLS, Labels, labels, frame.window[:2], colormap=colours, opacity=0.6)
         layer.metadata[OURS]["result"] = lambda: self._session.whole_result()

@@ -8,6 +8,7 @@ import numpy as np
 from napari_sputum.arrays import Array, Box
 from napari_sputum.cells import Cells
 from napari_sputum.errors import InputError
+from napari_sputum.gui.layers import warm_up
 from napari_sputum.gui.runner import Request
 from napari_sputum.picture import Picture
 from napari_sputum.pipeline import Stages, part, stages_for
@@ -78,6 +79,7 @@ class LiveRun(NamedTuple):
     ) -> Frame:  # fmt: skip
         """The callbacks get the stages, the detection and a frame of known cells, once there."""
         shelf, picture, window, earlier = self[:4]
+        warm_up()
         picture.check_whole_cell(shelf.single_cell)
         known = shelf.rescored(picture.name)
         known = known if known and known.picture.digest == picture.digest else None

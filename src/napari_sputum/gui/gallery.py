@@ -52,6 +52,7 @@ class Gallery(QAbstractScrollArea):
 
     def resizeEvent(self, event: Any) -> None:
         self._lay_out()
+        self.highlight(self.current)
 
     def highlight(self, position: int | None, reveal: bool = True) -> None:
         self.current = position

@@ -1,20 +1,28 @@
 """The plugin's own layers: held by identity, updated in place, made again if deleted."""
 
+from functools import cache
 from typing import Any
 
 import napari
 import numpy as np
-from napari.layers import Labels, Layer
-from napari.utils.colormaps import DirectLabelColormap
+from napari.layers import Labels, Layer, Shapes
+from napari.utils.colormaps import CyclicLabelColormap
 
 from napari_sputum.arrays import Array
 from napari_sputum.gui.sources import OURS
 
 
-def label_colours(*colours: str) -> DirectLabelColormap:
-    """For labels 1, 2, ...; all others are clear."""
-    clear: dict[int | None, str] = {None: "transparent", 0: "transparent"}
-    return DirectLabelColormap(color_dict=clear | dict(enumerate(colours, 1)))
+def label_colours(*colours: str) -> CyclicLabelColormap:
+    """For labels 1, 2, ... napari's direct colour map would compile at every launch."""
+    return CyclicLabelColormap(colors=["transparent", *colours])
+
+
+@cache
+def warm_up() -> None:
+    """Call off the UI thread: napari compiles as it makes its first layers, for several seconds."""
+    Shapes(ndim=2).add_paths([np.eye(3, 2)])
+    for kind in (np.uint8, np.uint16, np.int32):
+        Labels(np.eye(4, dtype=kind), colormap=label_colours("white")).contour = 1
 
 
 def forget_history(layer: Labels) -> None:

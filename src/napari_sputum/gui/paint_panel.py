@@ -160,6 +160,8 @@ class PaintPanel(Panel):
             return
         layer.data[layer.data > 2 * len(PAINTS)] = 0
         before = book.project.annotations(picture)
+        if before.painting is not self._painting:
+            return  # the layer is about to be refreshed, and must not undo what changed
         notes = before.repainted(layer.data, window)
         if notes.painting != before.painting:
             self._painting = notes.painting

@@ -72,13 +72,13 @@ class ScalePanel(Panel):
 
     def _set(self, size: float, source: ScaleSource) -> None:
         self.session.said.emit("")
-        self.size_box.clearFocus()  # or the next shortcut key would be typed into it
         picture = self.session.picture
         assert picture
         # A correction to one image must not silently rescale the others, unless they only guess.
         open_question = picture.pixel_size is None or picture.scale_source == "assumed"
         for_folder = open_question and self.for_folder.isChecked()
         self.session.set_pixel_size(size, source, for_folder)
+        self.size_box.clearFocus()  # or the next shortcut key would be typed into it
         self.share.setVisible(not for_folder and picture.path is not None)
 
     def _share(self) -> None:

@@ -59,7 +59,7 @@ class StatusPanel(Panel):
     def _refresh(self) -> None:
         result, picture = self.session.result, self.session.picture
         is_slide = bool(picture and picture.is_slide)
-        self.analyze.setText("Preview this region" if is_slide else "Analyze")
+        self.analyze.setText("Preview" if is_slide else "Analyze")
         frame = self.session.frame
         part = "Part of the slide. " if frame and not frame.is_whole else ""
         waiting = (
