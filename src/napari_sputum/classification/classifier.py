@@ -44,7 +44,7 @@ def prior_weights(malignant: Array, share: float = MALIGNANT_SHARE) -> Array:
 
 
 def _importance(table: pd.DataFrame, malignant: Array) -> Array:
-    return table["weight"].to_numpy(float) if "weight" in table else prior_weights(malignant)
+    return np.asarray(table["weight"], float) if "weight" in table else prior_weights(malignant)
 
 
 def folds(labels: Array, groups: Array, count: int) -> list[Array]:
