@@ -156,7 +156,7 @@ def test_a_calibration_is_read_and_a_print_resolution_is_not(tmp_path, options, 
 def test_an_implausible_scale_is_refused_or_reported(field):
     with pytest.raises(sputum.InputError, match=r"outside 0\.05 to 2"):
         sputum.analyze(field.rgb, 250)
-    assert "check the pixel size" in " ".join(sputum.analyze(field.rgb, 0.07).cautions)
+    assert "check the pixel size" in " ".join(sputum.analyze(field.rgb, 0.1).cautions)
 
 
 def test_a_mask_of_another_shape_is_refused_with_both_shapes(tmp_path):

@@ -40,7 +40,7 @@ def inputs(table: pd.DataFrame, names: Sequence[str]) -> Array:
 def prior_weights(malignant: Array, share: float = MALIGNANT_SHARE) -> Array:
     """Weights, 1 on average, that give the malignant cells this share of the whole."""
     actual = np.clip(malignant.mean(), 1e-6, 1 - 1e-6)
-    return np.where(malignant, share / actual, (1 - share) / (1 - actual))
+    return np.asarray(np.where(malignant, share / actual, (1 - share) / (1 - actual)))
 
 
 def _importance(table: pd.DataFrame, malignant: Array) -> Array:

@@ -96,7 +96,8 @@ def reporting_split(folder: Path, pixel_size: float | None = None) -> list[Label
 def _read(path: Path) -> pd.DataFrame:
     table = read_table(path)
     with reading(path, "table"):
-        out = table.reindex(columns=["image", "group", "split", "label"], fill_value="")
+        texts = {name: table.get(name, "") for name in ("image", "group", "split", "label")}
+        out = pd.DataFrame(texts, dtype=str)
         for line in out.index[out.image == ""]:
             raise InputError(f"line {line} names no image")
         out["split"], out["label"] = out.split.str.lower(), out.label.str.lower()
