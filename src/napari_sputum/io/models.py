@@ -20,7 +20,8 @@ from napari_sputum.settings import Settings
 FORMAT = 1
 
 
-def save_model(model: Model, path: Path) -> None:
+def save_model(model: Model, path: Path | str) -> None:
+    """Write a model for `load_model` and `--model`."""
     header: dict[str, Any] = {
         "format": FORMAT,
         "version": __version__,
@@ -54,7 +55,7 @@ def save_model(model: Model, path: Path) -> None:
         arrays |= prefixed(
             "colours", {"codes": model.colours.codes, "counts": model.colours.counts}
         )
-    write_archive(path, header, arrays, precious=True)
+    write_archive(Path(path), header, arrays, precious=True)
 
 
 def load_model(path: Path | str) -> Model:
