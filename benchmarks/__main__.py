@@ -8,6 +8,7 @@ PARTS = {
     "interfaces": "interfaces.run",
     "dock": "dock.run",
     "slides": "interfaces.run_slides",
+    "limits": "limits.run",
     "robustness": "robustness.run",
 }
 
@@ -16,6 +17,6 @@ if __name__ == "__main__":
 
     if not DATA.is_dir() or set(sys.argv[1:]) - set(PARTS):
         sys.exit(f"Set NAPARI_SPUTUM_DATA, then: python -m benchmarks [{' '.join(PARTS)}]")
-    for part in sys.argv[1:] or list(PARTS)[:-1]:
+    for part in sys.argv[1:] or list(PARTS)[:-2]:
         module, function = PARTS[part].split(".")
         getattr(import_module(f"benchmarks.{module}"), function)()

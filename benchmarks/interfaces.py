@@ -1,16 +1,11 @@
 """Every method, export and experiment, through Python and the command line."""
 
-import contextlib
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
-import psutil
 import tifffile
 
 import napari_sputum as sputum
@@ -25,6 +20,7 @@ from benchmarks.common import (
     header,
     line,
     seconds,
+    watch,
 )
 from napari_sputum.catalogue import EXPORTS
 from napari_sputum.evaluation import EXPERIMENTS
@@ -39,15 +35,9 @@ INPUTS = {
 
 def command(*arguments: object, **environment: str) -> tuple[float, int]:
     """The time of a run of the command line, and the peak memory of all its processes."""
-    words = [sys.executable, "-m", "napari_sputum", *map(str, arguments)]
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen(words, stdout=subprocess.DEVNULL, env=os.environ | environment)
-    while process.poll() is None:
-        with contextlib.suppress(psutil.Error):
-            peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(True)]))
-        time.sleep(0.005 if time.perf_counter() - start < 3 else 0.05)
-    assert process.returncode == 0
-    return time.perf_counter() - start, peak
+    run = watch([sys.executable, "-m", "napari_sputum", *arguments], **environment)
+    assert run.status == 0, run.errors
+    return run.seconds, run.peak
 
 
 def run() -> None:

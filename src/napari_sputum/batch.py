@@ -14,7 +14,7 @@ from napari_sputum.arrays import Box, Progress, core_count, no_progress
 from napari_sputum.catalogue import CountsAs
 from napari_sputum.cells import Cells
 from napari_sputum.classification.model import Model
-from napari_sputum.errors import Cancelled, InputError, explain
+from napari_sputum.errors import REFUSALS, Cancelled, InputError, explain
 from napari_sputum.io.cache import Cache
 from napari_sputum.io.images import name_images, open_picture
 from napari_sputum.io.projects import Project, State, default_specimen
@@ -86,6 +86,11 @@ class _Started(NamedTuple):
     parts: list[Future[Cells]]
 
 
+def _tiles_after_first(running: Iterable[_Started | Outcome]) -> int:
+    """What keeps the workers busy while an image is exported. Each open image costs memory."""
+    return sum(len(one.parts) for one in list(running)[1:] if isinstance(one, _Started))
+
+
 @dataclasses.dataclass(frozen=True)
 class Batch:
     settings: Settings
@@ -114,7 +119,7 @@ class Batch:
             threads = ThreadPoolExecutor(width, "sputum-batch")
             stack.callback(threads.shutdown, wait=False, cancel_futures=True)
             for done in range(len(jobs)):
-                while waiting and len(running) < 2 * width:
+                while waiting and (not running or _tiles_after_first(running) < 2 * width - 1):
                     running.append(self._start(waiting.popleft(), threads, workers))
                 first = running.popleft()
                 share = part(progress, done / len(jobs), (done + 1) / len(jobs))
@@ -139,7 +144,7 @@ class Batch:
             picture, annotations = open_job(job, self.pixel_size)
             picture.check_whole_cell(self.single_cell)
             image = picture.digest, picture.scale
-        except (InputError, OSError) as error:
+        except REFUSALS as error:
             return outcome_of(job, None, explain(error))
         colours = self.model.colours if self.settings.detection.method == "bayes" else None
 

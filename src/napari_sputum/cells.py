@@ -107,9 +107,16 @@ class Cells:
     def boxes(self) -> Array:
         return np.array([outline.box for outline in self.outlines], np.int64).reshape(-1, 4)
 
+    @cached_property
+    def _longest_side(self) -> int:
+        return int(np.max(self.boxes[:, 2:] - self.boxes[:, :2], initial=0))
+
     def touching(self, window: Box) -> Array:
         """Positions of the cells whose boxes reach into the window."""
-        return window.touched_by(self.boxes)
+        middle = np.add(window[:2], window[2:]) / 2
+        reach = max(window.shape) / 2 + self._longest_side
+        near = np.array(self.tree.query_ball_point(middle, reach, np.inf, return_sorted=True), int)
+        return near[window.touched_by(self.boxes[near])]
 
     def labels(self, window: Box) -> tuple[Array, Array]:
         """Instance labels of cells and of nuclei; a cell's number is its position plus 1."""

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from napari_sputum import __version__
 from napari_sputum.catalogue import EXPORTS, NOTICE
-from napari_sputum.errors import InputError
+from napari_sputum.errors import REFUSALS, InputError, explain
 from napari_sputum.evaluation import EXPERIMENTS
 
 if TYPE_CHECKING:
@@ -249,6 +249,6 @@ def main(arguments: list[str] | None = None) -> None:
         arguments = ["open", *arguments]
     try:
         app(arguments, "napari-sputum")
-    except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+    except REFUSALS as error:
+        print(f"Error: {explain(error)}", file=sys.stderr)
         sys.exit(2)

@@ -17,6 +17,10 @@ class Cancelled(Exception):
     """Raised by a progress callback to abandon the work that called it."""
 
 
+REFUSALS = (InputError, OSError, MemoryError)
+"""Errors that are no fault of the code, and so get a message and no traceback."""
+
+
 def explain(error: BaseException) -> str:
     """One line that names the cause of an error."""
     from pydantic import ValidationError

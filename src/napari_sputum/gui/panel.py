@@ -15,7 +15,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_sputum.errors import InputError, explain
+from napari_sputum.errors import REFUSALS, explain
 from napari_sputum.gui.session import Session
 from napari_sputum.gui.viewport import Viewport
 from napari_sputum.gui.widgets import put
@@ -59,7 +59,7 @@ class Panel(QWidget):
         def slot(*_: Any) -> None:
             try:
                 action()
-            except (InputError, OSError) as error:
+            except REFUSALS as error:
                 self.session.said.emit(explain(error))
 
         return slot

@@ -10,7 +10,7 @@ from typing import Any
 from qtpy.compat import isalive
 from qtpy.QtCore import QObject, Signal
 
-from napari_sputum.errors import Cancelled, InputError, explain
+from napari_sputum.errors import REFUSALS, Cancelled, explain
 
 
 class Request:
@@ -54,7 +54,7 @@ class Runner(QObject):
             except Cancelled:
                 return
             except Exception as error:
-                if not isinstance(error, InputError | OSError | MemoryError):
+                if not isinstance(error, REFUSALS):
                     logging.getLogger(__name__).exception("%s failed", title)
                 request.deliver(self._finish, self.failed.emit, explain(error))
             else:

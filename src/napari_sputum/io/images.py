@@ -3,11 +3,13 @@
 import contextlib
 import hashlib
 import os
+import threading
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import cachetools
 import imagecodecs
 import numpy as np
 import tifffile
@@ -19,12 +21,14 @@ from napari_sputum.io.pixels import Plane, colour_axes
 from napari_sputum.picture import FIELD_PIXELS, Picture, Pyramid, is_plausible
 
 MAX_PLAIN_PIXELS = 80_000_000
-"""For whatever must be decoded in one piece: PNG, JPEG, BMP, or one strip or tile of a TIFF."""
+"""For whatever is decoded in one piece: all but slides and RGB TIFFs in small tiles or strips."""
 
 PLAIN = {".png", ".jpg", ".jpeg", ".bmp", ".webp"}
 TIFF = {".tif", ".tiff", ".btf"}
 SCANNER = {".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".czi"}
 SUFFIXES = PLAIN | TIFF | SCANNER | {".zarr"}
+
+PALETTE, CMYK = tifffile.PHOTOMETRIC.PALETTE, tifffile.PHOTOMETRIC.SEPARATED
 
 PROJECT_FOLDER = "sputum-project"
 OUTPUT_MARKER = ".sputum-output"
@@ -136,7 +140,7 @@ def _check_size(height: int, width: int) -> None:
     if height * width > MAX_PLAIN_PIXELS:
         raise InputError(
             f"it has {width} × {height} pixels in one piece, and the limit is "
-            f"{MAX_PLAIN_PIXELS:,}; save it as a tiled TIFF"
+            f"{MAX_PLAIN_PIXELS:,}; save it as a tiled RGB TIFF"
         )
 
 
@@ -152,7 +156,11 @@ class _Reloading:
         return np.asarray(_decode(*self._file)[key])
 
 
-@lru_cache(3)
+# Dozens of fields, or any two images: a batch exports one while it analyses the next.
+_decoded = cachetools.LRUCache[Any, Array](2**27, lambda pixels: min(pixels.nbytes, 2**26))
+
+
+@cachetools.cached(_decoded, condition=threading.Condition())
 def _decode(path: Path, expected_hash: str) -> Array:
     if content_hash(path) != expected_hash:
         raise InputError("the file has changed since it was opened")
@@ -162,8 +170,9 @@ def _decode(path: Path, expected_hash: str) -> Array:
     with Image.open(path) as image:
         if image.format == "PNG":  # Pillow would cut 16-bit colour down to 8
             return np.asarray(imagecodecs.png_decode(path.read_bytes()))
-        upright = ImageOps.exif_transpose(image)
-        return np.array(upright.convert("RGBA" if image.has_transparency_data else "RGB"))
+        ImageOps.exif_transpose(image, in_place=True)
+        mode = "RGBA" if image.has_transparency_data else "RGB"
+        return np.asarray(image if image.mode == mode else image.convert(mode))
 
 
 def _open_plain(path: Path) -> tuple[list[Plane], float | None]:
@@ -182,11 +191,14 @@ def _open_tiff(path: Path) -> tuple[list[Plane], float | None]:
         size = _tiff_pixel_size(tiff)
         if series.sizes.get("depth", 1) * series.sizes.get("time", 1) > 1:
             raise InputError(f"it is a stack of several planes ({series.sizes}); save one plane")
-        if page.imagelength * page.imagewidth <= FIELD_PIXELS:
-            palette = (3,) * (page.photometric == tifffile.PHOTOMETRIC.PALETTE)
-            colour_axes(series.shape + palette)  # refuses a stack before it is read
+        whole = page.imagelength, page.imagewidth
+        piece = page.tilelength or page.rowsperstrip, page.tilewidth or page.imagewidth
+        is_small, has_large_pieces = np.prod(whole) <= FIELD_PIXELS, np.prod(piece) > FIELD_PIXELS
+        if is_small or has_large_pieces or page.photometric in (PALETTE, CMYK):
+            _check_size(*whole)
+            # A stack is refused before it is read.
+            colour_axes(series.shape + (3,) * (page.photometric == PALETTE))
             return [Plane(_Reloading(path))], size
-        _check_size(page.tilelength or page.rowsperstrip, page.tilewidth or page.imagewidth)
         if len(page.dataoffsets) < np.prod(page.chunked):
             raise InputError(
                 f"its header claims {page.imagewidth} × {page.imagelength} pixels, "
@@ -199,9 +211,9 @@ def _open_tiff(path: Path) -> tuple[list[Plane], float | None]:
 
 
 def _true_colours(pixels: Array, page: tifffile.TiffPage) -> Array:
-    if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
+    if page.photometric == PALETTE and page.colormap is not None:
         return np.asarray(page.colormap.T[pixels])
-    if page.photometric == tifffile.PHOTOMETRIC.SEPARATED:
+    if page.photometric == CMYK:
         inks = Plane(pixels)[:]
         return np.array(Image.frombytes("CMYK", inks.shape[1::-1], inks.tobytes()).convert("RGB"))
     return pixels

@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -17,7 +17,7 @@ from napari_sputum.io.exports.polygons import mask_of
 from napari_sputum.io.images import MAX_PLAIN_PIXELS, read_labels
 from napari_sputum.review.annotations import DRAFT, LARGEST_OUTLINE, PAINTS, Annotations, Verdict
 
-MAX_GEOJSON_BYTES = 1_000_000_000
+MAX_GEOJSON_BYTES = 500_000_000
 PAIRED = re.compile(r"\.(cells|nuclei|classes)(?=\.\w+$)", re.IGNORECASE)
 
 
@@ -70,17 +70,26 @@ def _from_instances(cells: Array, nuclei: Array) -> list[Outline]:
     return outlines
 
 
+def _geometry(fields: dict[str, Any]) -> Any:
+    """Made while the file is parsed: as nested lists, coordinates take ten times the memory."""
+    if fields.get("type") == "GeometryCollection":
+        return shapely.GeometryCollection(fields["geometries"])
+    return shapely.geometry.shape(fields) if {"type", "coordinates"} <= fields.keys() else fields
+
+
 def _from_geojson(path: Path, shape: tuple[int, int] | None) -> Imported:
     if path.stat().st_size > MAX_GEOJSON_BYTES:
         raise InputError(f"it is larger than {MAX_GEOJSON_BYTES:,} bytes")
-    content = json.loads(path.read_bytes())
+    content = json.loads(path.read_bytes(), object_hook=_geometry)
+    if isinstance(content, shapely.Geometry):
+        content = {"geometry": content}
     features = content if isinstance(content, list) else content.get("features", [content])
     imported = Imported([], [], [], False)
     kinds = {(feature.get("properties") or {}).get("objectType") for feature in features}
     has_cells = bool(kinds & {"cell", "detection"})
     for number, feature in enumerate(features, 1):
-        polygon = shapely.geometry.shape(feature["geometry"])
-        if not polygon.area:
+        polygon = feature["geometry"]
+        if not polygon or not polygon.area:
             continue
         left, top, right, bottom = polygon.bounds
         if shape and (right > shape[1] + 1 or bottom > shape[0] + 1):
@@ -101,7 +110,7 @@ def _from_geojson(path: Path, shape: tuple[int, int] | None) -> Imported:
         if not inner and name in PAINTS:
             imported.strokes.append(Outline.tight(inside.astype(np.uint8) * PAINTS[name], box))
             continue
-        nucleus = mask_of(shapely.geometry.shape(inner), box) if inner else inside
+        nucleus = mask_of(inner, box) if inner else inside
         if nucleus.any():
             ours = properties.get("metadata") or {}
             # The model's own call, handed back unchanged, is nobody's verdict.

@@ -80,8 +80,8 @@ def _load(kind: type[Content], path: Path, what: str) -> Content:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"it is larger than {MAX_FILE_BYTES:,} bytes")
         text = path.read_text(encoding="utf-8-sig")
-        content = json.loads(text)
-        check_format(content.get("format") if isinstance(content, dict) else None, FORMAT)
+        # Only the top object's version is kept, so that a large file is not held twice.
+        check_format(json.loads(text, object_hook=lambda fields: fields.get("format")), FORMAT)
         return kind.model_validate_json(text)
 
 

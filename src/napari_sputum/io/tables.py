@@ -10,7 +10,7 @@ from napari_sputum.errors import InputError, reading
 from napari_sputum.io.atomic import replacing
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-MAX_TABLE_BYTES = 200_000_000
+MAX_TABLE_BYTES = 50_000_000
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
