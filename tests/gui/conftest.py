@@ -4,7 +4,7 @@ import pytest
 from napari.settings import NapariSettings
 from qtpy.QtCore import QPoint, Qt
 
-from napari_sputum.gui.panel import end_session
+from napari_sputum.gui.panels.base import end_session
 
 
 class User:

@@ -11,7 +11,7 @@ from PIL import Image
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QInputDialog, QLabel
 
 import napari_sputum as sputum
-from napari_sputum.gui.batch_actions import ExportDialog
+from napari_sputum.gui.state.jobs import ExportDialog
 from napari_sputum.settings import STAGES, choices
 
 MICRONS = {"scale": (0.25, 0.25), "units": ("um", "um")}

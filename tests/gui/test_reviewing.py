@@ -6,8 +6,8 @@ from qtpy.QtWidgets import QFileDialog, QPushButton
 
 import napari_sputum as sputum
 from napari_sputum import picture, pipeline
-from napari_sputum.gui.classes import add_class
-from napari_sputum.gui.panel import end_session
+from napari_sputum.gui.panels.base import end_session
+from napari_sputum.gui.panels.classes import add_class
 
 LEFT = Qt.MouseButton.LeftButton
 
@@ -160,7 +160,7 @@ def test_evaluation_and_auto_tune_use_the_painted_truth(user, folder, tmp_path, 
 def test_a_slide_is_previewed_screened_and_reviewed(user, tmp_path, monkeypatch):
     monkeypatch.setattr(picture, "FIELD_PIXELS", 100_000)
     monkeypatch.setattr(pipeline, "TILE_SIDE", 768)
-    monkeypatch.setattr("napari_sputum.gui.viewport.LARGEST_WINDOW", 700)
+    monkeypatch.setattr("napari_sputum.gui.view.viewport.LARGEST_WINDOW", 700)
     tifffile.imwrite(
         path := tmp_path / "slide.ome.tif",
         sputum.synthetic_field(4).rgb,

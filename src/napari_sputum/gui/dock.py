@@ -9,18 +9,18 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QFileDialog, QLabel, QMenu, QPushButton, QTabWidget
 
 from napari_sputum.catalogue import NOTICE
-from napari_sputum.gui.batch_actions import ExportDialog, analyze_all, export
-from napari_sputum.gui.correct_panel import CorrectPanel
-from napari_sputum.gui.evaluate_panel import EvaluatePanel
-from napari_sputum.gui.paint_panel import PaintPanel
-from napari_sputum.gui.panel import Docked, Panel
-from napari_sputum.gui.review_panel import ReviewPanel
-from napari_sputum.gui.scale_panel import ScalePanel
-from napari_sputum.gui.specimen_panel import SpecimenPanel
-from napari_sputum.gui.stage_panels import StagePanel, TunePanel
-from napari_sputum.gui.status_panel import StatusPanel
-from napari_sputum.gui.teach_panel import TeachPanel
-from napari_sputum.gui.widgets import choice, row, scrolling, text
+from napari_sputum.gui.panels.base import Docked, Panel
+from napari_sputum.gui.panels.correct import CorrectPanel
+from napari_sputum.gui.panels.evaluate import EvaluatePanel
+from napari_sputum.gui.panels.paint import PaintPanel
+from napari_sputum.gui.panels.review import ReviewPanel
+from napari_sputum.gui.panels.scale import ScalePanel
+from napari_sputum.gui.panels.specimen import SpecimenPanel
+from napari_sputum.gui.panels.status import StatusPanel
+from napari_sputum.gui.panels.teach import TeachPanel
+from napari_sputum.gui.panels.tune import StagePanel, TunePanel
+from napari_sputum.gui.state.jobs import ExportDialog, analyze_all, export
+from napari_sputum.gui.widgets.basics import choice, row, scrolling, text
 from napari_sputum.io.images import SUFFIXES
 
 

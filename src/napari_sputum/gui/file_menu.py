@@ -12,7 +12,7 @@ from napari_sputum.arrays import Box
 from napari_sputum.catalogue import EXPORTS
 from napari_sputum.cells import draw
 from napari_sputum.errors import InputError
-from napari_sputum.gui.sources import OURS, layer_data
+from napari_sputum.gui.state.sources import OURS, layer_data
 from napari_sputum.io.atomic import set_aside
 from napari_sputum.io.exports.coco import write_coco
 from napari_sputum.io.exports.geojson import write_geojson

@@ -9,11 +9,11 @@ import numpy as np
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QLabel, QMenu, QPushButton
 
 from napari_sputum.errors import InputError
-from napari_sputum.gui.canvas import MASK, NUCLEI, REGIONS
-from napari_sputum.gui.controls import Form, title_of
-from napari_sputum.gui.drawings import Curve
-from napari_sputum.gui.panel import Panel
-from napari_sputum.gui.widgets import choice, folded, retitle, row, text
+from napari_sputum.gui.panels.base import Panel
+from napari_sputum.gui.view.canvas import MASK, NUCLEI, REGIONS
+from napari_sputum.gui.widgets.basics import choice, folded, retitle, row, text
+from napari_sputum.gui.widgets.controls import Form, title_of
+from napari_sputum.gui.widgets.drawings import Curve
 from napari_sputum.io.settings_files import Recipe, load_recipe, save_recipe
 from napari_sputum.settings import PRESETS, STAGES, Settings, details
 

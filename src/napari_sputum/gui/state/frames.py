@@ -8,8 +8,8 @@ import numpy as np
 from napari_sputum.arrays import Array, Box
 from napari_sputum.cells import Cells
 from napari_sputum.errors import InputError
-from napari_sputum.gui.layers import warm_up
-from napari_sputum.gui.runner import Request
+from napari_sputum.gui.state.runner import Request
+from napari_sputum.gui.view.layers import warm_up
 from napari_sputum.picture import Picture
 from napari_sputum.pipeline import Stages, part, stages_for
 from napari_sputum.result import Result

@@ -16,9 +16,9 @@ from qtpy.QtWidgets import (
 )
 
 from napari_sputum.errors import REFUSALS, explain
-from napari_sputum.gui.session import Session
-from napari_sputum.gui.viewport import Viewport
-from napari_sputum.gui.widgets import put
+from napari_sputum.gui.state.session import Session
+from napari_sputum.gui.view.viewport import Viewport
+from napari_sputum.gui.widgets.basics import put
 
 _open: dict[int, tuple[Session, Viewport]] = {}
 

@@ -18,9 +18,9 @@ from qtpy.QtWidgets import (
 
 from napari_sputum.batch import Outcome
 from napari_sputum.cells import Cells
-from napari_sputum.gui.runner import Request
-from napari_sputum.gui.session import Session
-from napari_sputum.gui.widgets import choice, row, text
+from napari_sputum.gui.state.runner import Request
+from napari_sputum.gui.state.session import Session
+from napari_sputum.gui.widgets.basics import choice, row, text
 from napari_sputum.io.exports import write_outcomes
 from napari_sputum.picture import Picture
 from napari_sputum.pipeline import upstream_key

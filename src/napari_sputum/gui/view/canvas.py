@@ -13,10 +13,10 @@ from qtpy.QtCore import QObject, QTimer
 from napari_sputum.arrays import Box
 from napari_sputum.catalogue import FEATURES, PAPER_FEATURES, colour_of
 from napari_sputum.detection import FULL, Detection
-from napari_sputum.gui.frames import MOST_SHAPES, Drawing, Frame
-from napari_sputum.gui.layers import OwnLayers, label_colours
-from napari_sputum.gui.session import Session
-from napari_sputum.gui.sources import OURS
+from napari_sputum.gui.state.frames import MOST_SHAPES, Drawing, Frame
+from napari_sputum.gui.state.session import Session
+from napari_sputum.gui.state.sources import OURS
+from napari_sputum.gui.view.layers import OwnLayers, label_colours
 from napari_sputum.review.pictures import heat_map
 
 PROBABILITY, MASK, REGIONS, HEAT = (

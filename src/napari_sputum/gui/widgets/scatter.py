@@ -9,9 +9,9 @@ from qtpy.QtWidgets import QLabel, QVBoxLayout, QWidget
 
 from napari_sputum.arrays import Array
 from napari_sputum.catalogue import BENIGN, DEBRIS, FEATURES, MALIGNANT, colour_of
-from napari_sputum.gui.cell_list import CellList
-from napari_sputum.gui.drawings import LINE, RIGHT, ink, painter_on
-from napari_sputum.gui.widgets import choice, row
+from napari_sputum.gui.widgets.basics import choice, row
+from napari_sputum.gui.widgets.cell_list import CellList
+from napari_sputum.gui.widgets.drawings import LINE, RIGHT, ink, painter_on
 
 MARGIN = 38
 

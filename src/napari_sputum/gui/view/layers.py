@@ -9,7 +9,7 @@ from napari.layers import Labels, Layer, Shapes
 from napari.utils.colormaps import CyclicLabelColormap
 
 from napari_sputum.arrays import Array
-from napari_sputum.gui.sources import OURS
+from napari_sputum.gui.state.sources import OURS
 
 
 def label_colours(*colours: str) -> CyclicLabelColormap:

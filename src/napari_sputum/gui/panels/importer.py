@@ -9,9 +9,9 @@ from qtpy.QtCore import QObject, QTimer
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_sputum.errors import InputError
-from napari_sputum.gui.classes import RESERVED, add_class, ask_for_call
-from napari_sputum.gui.panel import Panel
-from napari_sputum.gui.sources import OURS
+from napari_sputum.gui.panels.base import Panel
+from napari_sputum.gui.panels.classes import RESERVED, add_class, ask_for_call
+from napari_sputum.gui.state.sources import OURS
 from napari_sputum.io.imports import adopt, read_truth
 from napari_sputum.review.annotations import Annotations
 

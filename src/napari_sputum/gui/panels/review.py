@@ -11,14 +11,14 @@ from qtpy.QtWidgets import QGridLayout, QInputDialog, QStackedWidget, QTableView
 from napari_sputum.catalogue import BENIGN, CALLS, DEBRIS, FLAGS, MALIGNANT, PAPER_FEATURES, UNSURE
 from napari_sputum.errors import InputError
 from napari_sputum.features.shape import contour, turning
-from napari_sputum.gui.cell_list import ORDERS, CellList
-from napari_sputum.gui.classes import add_class, ask_for_call
-from napari_sputum.gui.drawings import Curve, Ranges
-from napari_sputum.gui.gallery import Gallery
-from napari_sputum.gui.panel import Panel
-from napari_sputum.gui.scatter import Scatter
-from napari_sputum.gui.teach_panel import retrain
-from napari_sputum.gui.widgets import choice, row, text
+from napari_sputum.gui.panels.base import Panel
+from napari_sputum.gui.panels.classes import add_class, ask_for_call
+from napari_sputum.gui.panels.teach import retrain
+from napari_sputum.gui.widgets.basics import choice, row, text
+from napari_sputum.gui.widgets.cell_list import ORDERS, CellList
+from napari_sputum.gui.widgets.drawings import Curve, Ranges
+from napari_sputum.gui.widgets.gallery import Gallery
+from napari_sputum.gui.widgets.scatter import Scatter
 from napari_sputum.result import Result
 from napari_sputum.review import edits
 

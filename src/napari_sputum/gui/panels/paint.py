@@ -15,11 +15,11 @@ from napari_sputum.arrays import Array, Box
 from napari_sputum.detection.colours import Colours
 from napari_sputum.errors import InputError
 from napari_sputum.evaluation.metrics import confusion, rates
-from napari_sputum.gui.importer import Importer
-from napari_sputum.gui.layers import label_colours
-from napari_sputum.gui.panel import Panel
-from napari_sputum.gui.runner import Request
-from napari_sputum.gui.widgets import row, say, text
+from napari_sputum.gui.panels.base import Panel
+from napari_sputum.gui.panels.importer import Importer
+from napari_sputum.gui.state.runner import Request
+from napari_sputum.gui.view.layers import label_colours
+from napari_sputum.gui.widgets.basics import row, say, text
 from napari_sputum.io.projects import Project
 from napari_sputum.picture import Picture
 from napari_sputum.pipeline import tiles

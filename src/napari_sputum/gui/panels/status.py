@@ -6,10 +6,10 @@ import napari
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QProgressBar
 
-from napari_sputum.gui.panel import Panel
-from napari_sputum.gui.runner import Runner
-from napari_sputum.gui.teach_panel import retrain
-from napari_sputum.gui.widgets import row, say, text
+from napari_sputum.gui.panels.base import Panel
+from napari_sputum.gui.panels.teach import retrain
+from napari_sputum.gui.state.runner import Runner
+from napari_sputum.gui.widgets.basics import row, say, text
 
 SHOW_AFTER = 0.3
 """Seconds. Work that is quicker than this shows no bar, which would only flicker."""

@@ -10,11 +10,11 @@ from qtpy.QtCore import QTimer
 from napari_sputum.arrays import Box
 from napari_sputum.cells import CYTOPLASM, NUCLEUS, Outline
 from napari_sputum.errors import InputError
-from napari_sputum.gui.layers import label_colours
-from napari_sputum.gui.paint_panel import PAINT_COLOURS
-from napari_sputum.gui.panel import Panel
-from napari_sputum.gui.viewport import Point
-from napari_sputum.gui.widgets import row, say, text
+from napari_sputum.gui.panels.base import Panel
+from napari_sputum.gui.panels.paint import PAINT_COLOURS
+from napari_sputum.gui.view.layers import label_colours
+from napari_sputum.gui.view.viewport import Point
+from napari_sputum.gui.widgets.basics import row, say, text
 from napari_sputum.result import Result
 from napari_sputum.review import edits
 

@@ -10,9 +10,9 @@ from napari_sputum.arrays import Box
 from napari_sputum.cells import Cells
 from napari_sputum.classification.model import Model
 from napari_sputum.errors import InputError
-from napari_sputum.gui.frames import Frame, LiveRun
-from napari_sputum.gui.runner import Request, Runner
-from napari_sputum.gui.sources import Source, source_at
+from napari_sputum.gui.state.frames import Frame, LiveRun
+from napari_sputum.gui.state.runner import Request, Runner
+from napari_sputum.gui.state.sources import Source, source_at
 from napari_sputum.io.images import open_picture
 from napari_sputum.io.projects import Project
 from napari_sputum.picture import Picture, ScaleSource, check_pixel_size

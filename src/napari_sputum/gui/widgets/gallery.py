@@ -10,9 +10,9 @@ from qtpy.QtWidgets import QAbstractScrollArea, QToolTip
 
 from napari_sputum.arrays import Array
 from napari_sputum.catalogue import colour_of
-from napari_sputum.gui.cell_list import CellList
-from napari_sputum.gui.drawings import LEFT, RIGHT, ink, painter_on
-from napari_sputum.gui.runner import Request, Runner
+from napari_sputum.gui.state.runner import Request, Runner
+from napari_sputum.gui.widgets.cell_list import CellList
+from napari_sputum.gui.widgets.drawings import LEFT, RIGHT, ink, painter_on
 from napari_sputum.picture import Picture
 from napari_sputum.review.pictures import thumbnail
 

@@ -7,9 +7,9 @@ import napari
 from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QInputDialog, QLabel
 
 from napari_sputum.errors import InputError
-from napari_sputum.gui.panel import Panel
-from napari_sputum.gui.viewport import Point
-from napari_sputum.gui.widgets import row, text
+from napari_sputum.gui.panels.base import Panel
+from napari_sputum.gui.view.viewport import Point
+from napari_sputum.gui.widgets.basics import row, text
 from napari_sputum.picture import PIXEL_SIZES, ScaleSource
 
 TYPICAL = {"20×": 0.5, "40×": 0.25}

@@ -6,7 +6,7 @@ from qtpy.QtWidgets import QInputDialog, QWidget
 
 from napari_sputum.catalogue import CALLS, UNSURE, CountsAs
 from napari_sputum.errors import InputError
-from napari_sputum.gui.session import Session
+from napari_sputum.gui.state.session import Session
 
 MOST_CLASSES = 9
 RESERVED = (*CALLS, UNSURE, "nucleus")

@@ -8,10 +8,10 @@ from qtpy.QtWidgets import QFileDialog
 from napari_sputum.classification.model import Model
 from napari_sputum.classification.teaching import Gain, examples_of, teach
 from napari_sputum.errors import InputError
-from napari_sputum.gui.panel import Panel
-from napari_sputum.gui.runner import Request
-from napari_sputum.gui.session import Session
-from napari_sputum.gui.widgets import row, text
+from napari_sputum.gui.panels.base import Panel
+from napari_sputum.gui.state.runner import Request
+from napari_sputum.gui.state.session import Session
+from napari_sputum.gui.widgets.basics import row, text
 from napari_sputum.io.models import load_model, save_model
 from napari_sputum.pipeline import no_cells
 

@@ -8,7 +8,7 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 
 from napari_sputum.arrays import Array
 from napari_sputum.catalogue import DEBRIS, FEATURES
-from napari_sputum.gui.session import Selection
+from napari_sputum.gui.state.session import Selection
 from napari_sputum.result import Result
 
 ORDERS = {"Most suspicious": "suspicious", "Most uncertain": "uncertain"}

@@ -14,7 +14,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_sputum.catalogue import FEATURES
-from napari_sputum.gui.widgets import ignore_wheel
+from napari_sputum.gui.widgets.basics import ignore_wheel
 from napari_sputum.settings import Settings, choices, declared, details
 
 TITLES = {

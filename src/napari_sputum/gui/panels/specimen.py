@@ -7,8 +7,8 @@ import napari
 from qtpy.QtWidgets import QFormLayout, QLineEdit, QPlainTextEdit
 
 from napari_sputum.catalogue import CATEGORIES
-from napari_sputum.gui.panel import Panel
-from napari_sputum.gui.widgets import choice, text
+from napari_sputum.gui.panels.base import Panel
+from napari_sputum.gui.widgets.basics import choice, text
 from napari_sputum.review.annotations import Specimen
 
 

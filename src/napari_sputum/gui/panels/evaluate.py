@@ -25,9 +25,9 @@ from napari_sputum.evaluation import EXPERIMENTS, figure_of, run_experiment, sav
 from napari_sputum.evaluation.autotune import Tuning, autotune
 from napari_sputum.evaluation.features import PAIR
 from napari_sputum.evaluation.study import Finding, Study
-from napari_sputum.gui.panel import Panel
-from napari_sputum.gui.runner import Request
-from napari_sputum.gui.widgets import choice, row, say, text
+from napari_sputum.gui.panels.base import Panel
+from napari_sputum.gui.state.runner import Request
+from napari_sputum.gui.widgets.basics import choice, row, say, text
 from napari_sputum.io.datasets import read_dataset, reporting_split
 
 MOST_ROWS = 300

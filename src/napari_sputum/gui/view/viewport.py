@@ -10,10 +10,10 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_sputum.arrays import Box
 from napari_sputum.errors import InputError
-from napari_sputum.gui.canvas import CELLS, Canvas
-from napari_sputum.gui.layers import OwnLayers
-from napari_sputum.gui.session import Selection, Session
-from napari_sputum.gui.sources import layer_data, plane_index, source_of
+from napari_sputum.gui.state.session import Selection, Session
+from napari_sputum.gui.state.sources import layer_data, plane_index, source_of
+from napari_sputum.gui.view.canvas import CELLS, Canvas
+from napari_sputum.gui.view.layers import OwnLayers
 
 Point = tuple[float, float]
 LARGEST_WINDOW = 2048

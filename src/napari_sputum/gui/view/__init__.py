@@ -1,0 +1,1 @@
+"""Shows the state on napari's canvas, and listens to the canvas."""

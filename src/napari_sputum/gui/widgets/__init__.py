@@ -1,0 +1,1 @@
+"""Controls and plots that the panels are built from."""
