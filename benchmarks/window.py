@@ -18,10 +18,7 @@ class Window:
         self.settle()
 
     def is_idle(self) -> bool:
-        return (
-            not any(runner.current for runner in self.session.helpers)
-            and not self.dock.viewport.canvas.busy
-        )
+        return self.dock.viewport.is_idle
 
     def wait_until(self, done: Callable[[], bool]) -> None:
         while True:

@@ -90,7 +90,7 @@ def _unmarked(field: Field, cells: Cells, marked: pd.DataFrame, negative: bool) 
     return cells.table[["y", "x"]].assign(kind=kind)[apart & (kind != "")]
 
 
-def _on_glass(seen: Seen) -> tuple[Array, Array]:
+def _on_glass(seen: Seen) -> Array:
     """A crop's cell as transmittance, so that it can be laid on any background."""
     cell = ndimage.zoom(
         seen.cells.outlines[0].over(seen.image.open().box).clip(0, 1).astype(np.float32),
@@ -98,7 +98,7 @@ def _on_glass(seen: Seen) -> tuple[Array, Array]:
         order=1,
     )
     alpha = ndimage.gaussian_filter(cell, 0.8, mode="constant")[..., None]
-    return (GLASS + (seen.grid.rgb * 0.88 - GLASS) * alpha).astype(np.uint8), alpha
+    return (GLASS + (seen.grid.rgb * 0.88 - GLASS) * alpha).astype(np.uint8)
 
 
 class _Odds(nn.Sequential):
@@ -116,7 +116,7 @@ def train(views: list[Seen], path: Path, steps: int, seed: int) -> None:
         for kind, centre in zip(seen.points.kind, centres, strict=True):
             pools[kind].append((seen.grid.rgb, centre))
             if seen.image.single_cell:
-                pools[f"pasted {kind.split()[0]}"].append((_on_glass(seen)[0], centre))
+                pools[f"pasted {kind.split()[0]}"].append((_on_glass(seen), centre))
     kinds = [kind for kind, count in BATCH.items() if pools[kind] for _ in range(count)]
     targets = torch.tensor([TARGETS[kind] for kind in kinds], dtype=torch.float32)
     targets = torch.where(targets < 0, targets, targets * 0.98 + 0.01)

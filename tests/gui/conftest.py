@@ -20,15 +20,9 @@ class User:
         qtbot.waitUntil(self.dock.isActiveWindow)
 
     def wait(self):
-        def idle():
-            return (
-                not any(runner.current for runner in self.session.helpers)
-                and not self.dock.viewport.canvas.busy
-            )
-
         for _ in range(2):  # one job's end may start the next
             self.qtbot.wait(5)
-            self.qtbot.waitUntil(idle, timeout=120_000)
+            self.qtbot.waitUntil(lambda: self.dock.viewport.is_idle, timeout=120_000)
         return self.session.result
 
     def click(self, button):
@@ -101,7 +95,7 @@ class User:
 
     @property
     def message(self):
-        return self.dock.status.message.text()
+        return self.dock.notices.message.text()
 
 
 @pytest.fixture

@@ -28,14 +28,14 @@ def test_strokes_are_scored_stored_and_undone(user, folder, field):
     glass, cytoplasm, nucleus = spots(field)
     for key, at in (("g", glass), ("c", cytoplasm), ("n", nucleus)):
         stroke(user, key, at)
-    painted = user.session.notes.painted(user.session.window)
+    painted = user.session.notes.painted(user.session.live.window)
     assert [painted[at] for at in (glass, cytoplasm, nucleus)] == [1, 2, 3]
-    assert {label.text() for label in user.dock.paint.figures.values()} == {"1.000"}
+    assert {label.text() for label in user.dock.paint.agreement.figures.values()} == {"1.000"}
     stroke(user, "n", glass)
-    user.click(user.dock.paint.errors)
-    assert float(user.dock.paint.figures["nucleus", "sensitivity"].text()) == pytest.approx(
-        0.5, abs=0.1
-    )
+    user.click(user.dock.paint.agreement.errors)
+    assert float(
+        user.dock.paint.agreement.figures["nucleus", "sensitivity"].text()
+    ) == pytest.approx(0.5, abs=0.1)
     assert user.layers.get("errors").data[glass] == 1
     user.undo()
     assert np.array_equal(user.layers.get("ground truth").data, painted)
@@ -45,20 +45,20 @@ def test_strokes_are_scored_stored_and_undone(user, folder, field):
     assert np.array_equal(user.layers.get("ground truth").data, painted)
     user.layers.get("ground truth").undo()  # napari's own history must not reach across images
     user.wait()
-    assert np.array_equal(user.session.notes.painted(user.session.window), painted)
+    assert np.array_equal(user.session.notes.painted(user.session.live.window), painted)
 
 
 def test_strokes_on_all_images_retrain_bayes_and_a_missing_class_is_named(user, folder, fields):
     user.open(folder)
     user.tab("Annotate")
-    user.click(user.dock.paint.bayes)
+    user.click(user.dock.paint.bayes.use)
     stroke(user, "c", spots(fields["a.png"])[0])  # glass, painted as if it were cell
-    assert "also paint background" in user.dock.paint.training.text()
+    assert "also paint background" in user.dock.paint.bayes.training.text()
     assert user.session.model.colours is None
     user.press(".")
     stroke(user, "g", spots(fields["b.png"])[1])
-    assert "2 image(s)" in user.dock.paint.training.text()
-    assert np.mean(user.session.frame.mask == (fields["b.png"].cells == 0)) > 0.9
+    assert "2 image(s)" in user.dock.paint.bayes.training.text()
+    assert np.mean(user.session.live.frame.mask == (fields["b.png"].cells == 0)) > 0.9
     good = user.session.model
     user.undo()
     assert user.session.model is good
@@ -69,13 +69,13 @@ def test_a_draft_counts_only_once_accepted(user, folder):
     user.tab("Annotate")
     user.click(user.dock.paint.draft)
     assert user.layers.get("ground truth").data.min() > 4
-    assert user.dock.paint.figures["nucleus", "dice"].text() == "–"
+    assert user.dock.paint.agreement.figures["nucleus", "dice"].text() == "–"
     user.click(user.dock.paint.accept)
-    assert user.dock.paint.figures["nucleus", "dice"].text() == "1.000"
+    assert user.dock.paint.agreement.figures["nucleus", "dice"].text() == "1.000"
     user.press(".")
     user.dock.paint.draft.click()
     user.click(user.dock.paint.accept)  # before the layer has settled
-    assert user.session.notes.painted(user.session.window).max() <= 4
+    assert user.session.notes.painted(user.session.live.window).max() <= 4
 
 
 def test_cells_are_corrected_with_the_mouse_and_it_all_can_be_undone(user, folder):

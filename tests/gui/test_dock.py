@@ -11,7 +11,7 @@ from PIL import Image
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QInputDialog, QLabel
 
 import napari_sputum as sputum
-from napari_sputum.gui.state.jobs import ExportDialog
+from napari_sputum.gui.panels.export import ExportDialog
 from napari_sputum.settings import STAGES, choices
 
 MICRONS = {"scale": (0.25, 0.25), "units": ("um", "um")}
@@ -67,8 +67,8 @@ def test_controls_update_layers_in_place_and_the_last_request_wins(user, folder,
     same_cells(user.wait(), sputum.analyze(field.rgb, 0.25, settings))
     assert list(user.viewer.layers) == before
     assert user.layers.get("cell mask").visible
-    assert "uncalibrated" in user.dock.status.cautions.text()
-    assert user.dock.status.refit.isVisible()
+    assert "uncalibrated" in user.dock.notices.cautions.text()
+    assert user.dock.notices.refit.isVisible()
     user.control("segmentation.method")
     user.click(user.dock.tune.stages["segmentation"].regions)
     assert user.layers.get("regions before merging").data.max() > 1
@@ -80,7 +80,7 @@ def test_controls_update_layers_in_place_and_the_last_request_wins(user, folder,
 def test_every_setting_has_a_control_and_nothing_is_cut_off_on_a_small_laptop(user, folder, theme):
     get_settings().appearance.theme = theme
     user.open(folder)
-    user.session.live = False
+    user.session.live.is_on = False
     area = user.dock.tabs.widget(0)
     for stage, declaration in STAGES.items():
         fields = declaration.model_fields
@@ -122,7 +122,7 @@ def test_the_pixel_size_is_asked_once_and_an_assumed_one_is_marked(user, folder,
     assert user.dock.scale.question.isVisible()
     assert user.click(user.dock.scale.guesses["40×"]).picture.scale_source == "assumed"
     assert user.press(".").picture.name == "b.png"
-    assert "assumed" in user.dock.status.cautions.text()
+    assert "assumed" in user.dock.notices.cautions.text()
     assert not user.dock.scale.question.isVisible()
     monkeypatch.setattr(QInputDialog, "getDouble", lambda *arguments: (150.0, True))
     user.dock.scale._measure()

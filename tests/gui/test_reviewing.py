@@ -160,7 +160,7 @@ def test_evaluation_and_auto_tune_use_the_painted_truth(user, folder, tmp_path, 
 def test_a_slide_is_previewed_screened_and_reviewed(user, tmp_path, monkeypatch):
     monkeypatch.setattr(picture, "FIELD_PIXELS", 100_000)
     monkeypatch.setattr(pipeline, "TILE_SIDE", 768)
-    monkeypatch.setattr("napari_sputum.gui.view.viewport.LARGEST_WINDOW", 700)
+    monkeypatch.setattr("napari_sputum.gui.view.camera.LARGEST_WINDOW", 700)
     tifffile.imwrite(
         path := tmp_path / "slide.ome.tif",
         sputum.synthetic_field(4).rgb,
@@ -172,7 +172,7 @@ def test_a_slide_is_previewed_screened_and_reviewed(user, tmp_path, monkeypatch)
     assert 0 < len(preview.cells) < len(whole.cells)
     assert "Part of the slide" in user.dock.status.summary.text()
     with pytest.raises(sputum.InputError, match="Only part of the slide"):
-        user.session.whole_result()
+        user.session.live.whole_result()
     region = user.viewer.add_shapes([[(100, 50), (500, 400)]], shape_type="rectangle")
     assert user.click(user.dock.status.analyze).cells.centres.max(axis=0).tolist() <= [500, 400]
     user.viewer.layers.remove(region)
@@ -181,7 +181,7 @@ def test_a_slide_is_previewed_screened_and_reviewed(user, tmp_path, monkeypatch)
     review = user.dock.review
     review.pick(far := int(np.argmax(listed(review, "x")[:7])))
     _, y, x = review.cells.selection_at(far)
-    user.qtbot.waitUntil(lambda: bool(user.session.window.holds(y, x)))
+    user.qtbot.waitUntil(lambda: bool(user.session.live.window.holds(y, x)))
     user.wait()
     assert user.layers.get("cells").get_value((y, x), world=True) == review.cells.value(
         far, "cell_id"

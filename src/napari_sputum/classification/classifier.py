@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from napari_sputum.arrays import Array
+from napari_sputum.arrays import Array, in_parallel
 from napari_sputum.catalogue import FEATURES
 from napari_sputum.classification import logistic, rules
 from napari_sputum.errors import InputError
@@ -83,14 +83,16 @@ class Classifier:
                 f"Fitting needs at least {FEWEST_CELLS} benign and {FEWEST_CELLS} malignant cells; "
                 f"there are {counts[0]} and {counts[1]}."
             )
-        whole = cls.uncalibrated(table, malignant, settings)
-        decisions = whole.decide(table, settings)
         parts = folds(malignant, groups, 3)
         # If one group holds most of a class, leaving it out would measure the gap and not the fit.
         if any((np.bincount(malignant[out], minlength=2) > 0.6 * counts).any() for out in parts):
             parts = folds(malignant, np.arange(len(groups)), 3)
-        for held_out in parts:
-            part = cls.uncalibrated(table[~held_out], malignant[~held_out], settings)
+        whole, *others = in_parallel(
+            lambda rows: cls.uncalibrated(table[rows], malignant[rows], settings),
+            [np.ones(len(table), bool), *(~held_out for held_out in parts)],
+        )
+        decisions = np.empty(len(table))
+        for part, held_out in zip(others, parts, strict=True):
             decisions[held_out] = part.decide(table[held_out], settings)
         sigmoid = logistic.regress(decisions[:, None], malignant, _importance(table, malignant))
         # With few groups, held-out decisions can run backwards by chance; the ranking must not.

@@ -124,7 +124,11 @@ class Model:
     def description(self, settings: Settings) -> str:
         trained_on = self.reference_for(settings).trained_on
         taught = f" Then taught {self.taught_on}." if self.lesson_for(settings) else ""
-        return f"{self.name}. Trained on {trained_on}.{taught}"
+        painted = " Bayes detects with your painted colours." * self._uses_painting(settings)
+        return f"{self.name}. Trained on {trained_on}.{taught}{painted}"
+
+    def _uses_painting(self, settings: Settings) -> bool:
+        return bool(self.colours and settings.detection.method == "bayes" and not self.reference)
 
     def departures(self, settings: Settings) -> list[str]:
         """What has changed since the classifier was fitted, leaving its scores uncalibrated."""
@@ -136,7 +140,7 @@ class Model:
         changed = [key for key, value in now.items() if then.get(key, value) != value]
         if self.lesson and not self.lesson_for(settings):
             changed.append("the lesson from verdicts, which these settings cannot use")
-        if self.colours and settings.detection.method == "bayes" and not self.reference:
+        if self._uses_painting(settings):
             changed.append("the painted colours")
         return changed
 

@@ -12,6 +12,8 @@ from napari_sputum.catalogue import NOTICE
 from napari_sputum.gui.panels.base import Docked, Panel
 from napari_sputum.gui.panels.correct import CorrectPanel
 from napari_sputum.gui.panels.evaluate import EvaluatePanel
+from napari_sputum.gui.panels.export import ExportDialog
+from napari_sputum.gui.panels.notices import NoticesPanel
 from napari_sputum.gui.panels.paint import PaintPanel
 from napari_sputum.gui.panels.review import ReviewPanel
 from napari_sputum.gui.panels.scale import ScalePanel
@@ -19,7 +21,7 @@ from napari_sputum.gui.panels.specimen import SpecimenPanel
 from napari_sputum.gui.panels.status import StatusPanel
 from napari_sputum.gui.panels.teach import TeachPanel
 from napari_sputum.gui.panels.tune import StagePanel, TunePanel
-from napari_sputum.gui.state.jobs import ExportDialog, analyze_all, export
+from napari_sputum.gui.state.jobs import analyze_all, export
 from napari_sputum.gui.widgets.basics import choice, row, scrolling, text
 from napari_sputum.io.images import SUFFIXES
 
@@ -77,7 +79,8 @@ class SputumDock(Docked):
             row(opener, self.previous, self.images, self.next, wide=2), self.scale, self.status
         )
         self.add(self.tabs, stretch=1)
-        self.add(row(notice, self.undo, self.redo, wide=0))
+        self.notices = NoticesPanel(napari_viewer)
+        self.add(self.notices, row(notice, self.undo, self.redo, wide=0))
         self.session.opened.connect(self._refresh)
         self._refresh()
 
@@ -151,6 +154,7 @@ class _StageDock(Docked):
         self.panel.column.addStretch()
         self.add(ScalePanel(napari_viewer), StatusPanel(napari_viewer))
         self.add(scrolling(self.panel), stretch=1)
+        self.add(NoticesPanel(napari_viewer))
 
 
 class DetectionDock(_StageDock):

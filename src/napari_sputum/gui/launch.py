@@ -1,5 +1,6 @@
 """`napari-sputum [IMAGE or PROJECT]`."""
 
+import gc
 import os
 import sys
 from importlib.util import find_spec
@@ -12,11 +13,19 @@ from napari_sputum.picture import check_pixel_size
 
 def open_viewer(target: Path | None, pixel_size: float | None = None) -> tuple[Any, Any]:
     """The viewer and its dock, already at work on the target or the synthetic sample."""
+    # The process is ours. Collecting among the libraries' objects would stall it for 200 ms
+    # at a time, and by default a worker keeps the window waiting 5 ms at each of its calls.
+    gc.disable()
+    sys.setswitchinterval(0.001)
     import napari
+    from qtpy.QtCore import Qt
 
     viewer = napari.Viewer(title="napari-sputum")
     dock = viewer.window.add_plugin_dock_widget("napari-sputum", "Sputum cytology")[1]
-    dock.session.live = True
+    gc.freeze()
+    gc.enable()
+    dock.session.live.analysed.connect(lambda: gc.freeze(), Qt.ConnectionType.SingleShotConnection)
+    dock.session.live.is_on = True
     if target:
         dock.session.open_path(target, pixel_size)
     else:

@@ -20,6 +20,8 @@ NUCLEUS_SCALE, SURROUND_SCALE = 1.8, 6.0
 LARGEST_CELL_RADIUS = 36.0
 
 ROUNDNESS = 0.35
+THREADS_BELOW = 0.18
+"""µm a pixel. In coarser images a cell is so little work that threads only fight for the GIL."""
 
 
 class Cell(NamedTuple):
@@ -132,7 +134,8 @@ def each_cell(
 
     cells, nuclei, regions = (np.zeros(field.shape, np.int32) for _ in range(3))
     twins, curves, count = [], [], 0
-    divisions = in_parallel(work, range(len(found)))
+    spread = in_parallel if field.pixel_size < THREADS_BELOW else map
+    divisions = spread(work, range(len(found)))
     for (_, box), (inside, division) in zip(found, divisions, strict=True):
         regions[box.slices][inside] = division.regions[inside]
         curves += [] if division.errors is None else [division.errors]

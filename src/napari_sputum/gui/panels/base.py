@@ -82,11 +82,11 @@ class Docked(Panel):
 
     def showEvent(self, event: Any) -> None:
         super().showEvent(event)
-        self.viewport.watchers.add(id(self))
-        self.viewport.adopt_best_layer()
+        self.viewport.images.watchers.add(id(self))
+        self.viewport.images.adopt_best_layer()
         if isinstance(window := self.window(), QMainWindow):
             window.destroyed.connect(partial(end_session, id(self.viewer)))
 
     def hideEvent(self, event: Any) -> None:
         super().hideEvent(event)
-        self.viewport.watchers.discard(id(self))
+        self.viewport.images.watchers.discard(id(self))

@@ -13,7 +13,7 @@ from napari_sputum.errors import InputError
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.paint import PAINT_COLOURS
 from napari_sputum.gui.view.layers import label_colours
-from napari_sputum.gui.view.viewport import Point
+from napari_sputum.gui.view.pointer import Point
 from napari_sputum.gui.widgets.basics import row, say, text
 from napari_sputum.result import Result
 from napari_sputum.review import edits
@@ -53,25 +53,25 @@ class CorrectPanel(Panel):
             )
         )
         self.add(row(*self.tools.values()), self.hint, self.brushes)
-        self.viewport.tool_changed.connect(self._refresh)
+        self.viewport.pointer.tool_changed.connect(self._refresh)
         self.session.opened.connect(self._stop)
         self.session.annotated.connect(self._check_repainted)
         self._refresh()
 
     def hideEvent(self, event: Any) -> None:
         super().hideEvent(event)
-        if self.viewport.tool in self._actions.values():
-            self.viewport.use_tool(None)
+        if self.viewport.pointer.tool in self._actions.values():
+            self.viewport.pointer.use_tool(None)
         self._stop()
 
     def _choose(self, name: str) -> None:
         self._stop()
-        self.viewport.use_tool(
-            None if self.viewport.tool == self._actions[name] else self._actions[name]
+        self.viewport.pointer.use_tool(
+            None if self.viewport.pointer.tool == self._actions[name] else self._actions[name]
         )
 
     def _refresh(self) -> None:
-        active = [name for name in TOOLS if self.viewport.tool == self._actions[name]]
+        active = [name for name in TOOLS if self.viewport.pointer.tool == self._actions[name]]
         for name, button in self.tools.items():
             button.setChecked(name in active)
         say(self.hint, f"{TOOLS[active[0]][1]} Press {active[0]} again to pan." if active else "")
@@ -112,7 +112,7 @@ class CorrectPanel(Panel):
         outline = result.cells.outlines[number]
         box = outline.box.grown(round(ROOM / result.picture.scale)).clipped(result.picture.box)
         self._repainting = result, number, box, None
-        self.viewport.use_tool(None)
+        self.viewport.pointer.use_tool(None)
         colours = label_colours(PAINT_COLOURS["cytoplasm"], PAINT_COLOURS["nucleus"])
         layer = self.viewport.layers.show(
             REPAINTED, Labels, outline.over(box), box[:2], colormap=colours, opacity=0.5

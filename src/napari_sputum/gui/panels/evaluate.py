@@ -87,7 +87,7 @@ class EvaluatePanel(Panel):
         if folder:
             read = partial(read_dataset, split="train") if for_tuning else reporting_split
             return lambda request: Study(read(Path(folder)), settings, model, request.progress)
-        shelf = self.session.shelf()
+        shelf = self.session.live.shelf()
         return lambda request: Study(
             shelf.project.labelled_images(),
             settings,

@@ -92,7 +92,7 @@ class ReviewPanel(Panel):
         )
 
         self.cells.modelReset.connect(self._show_selection)
-        self.session.results_changed.connect(self._reload)
+        self.session.live.results_changed.connect(self._reload)
         self.session.opened.connect(self._reload)
         self.session.settings_changed.connect(self._recall)
         self.session.annotated.connect(self._annotated)
@@ -109,11 +109,11 @@ class ReviewPanel(Panel):
         self._stale = not self.isVisible()
         self._add_own_classes()
         if self.isVisible() and self.scope.currentData() and self.session.picture:
-            shelf = self.session.shelf()
+            shelf = self.session.live.shelf()
             self._recaller.submit(
                 "",
                 lambda request: shelf.recall(shelf.project.images, request.progress),
-                self.session.take_results,
+                self.session.live.take_results,
             )
         else:
             self._recaller.cancel()
@@ -124,7 +124,7 @@ class ReviewPanel(Panel):
             self._stale = True
             return
         session = self.session
-        results = dict(sorted(session.results.items())) if self.scope.currentData() else {}
+        results = dict(sorted(session.live.results.items())) if self.scope.currentData() else {}
         if session.result and session.result.picture.name not in results:
             results[session.result.picture.name] = session.result
         listed = self.cells.results
@@ -139,7 +139,7 @@ class ReviewPanel(Panel):
         self.pages.currentWidget().setFocus()
 
     def _annotated(self, image: str) -> None:
-        if result := self.session.result_of(image):
+        if result := self.session.live.result_of(image):
             self.cells.update_verdicts(result)
         self._show_selection()
 

@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QInputDialog, QLabel
 
 from napari_sputum.errors import InputError
 from napari_sputum.gui.panels.base import Panel
-from napari_sputum.gui.view.viewport import Point
+from napari_sputum.gui.view.pointer import Point
 from napari_sputum.gui.widgets.basics import row, text
 from napari_sputum.picture import PIXEL_SIZES, ScaleSource
 
@@ -44,7 +44,7 @@ class ScalePanel(Panel):
         self.add(self.question, self.share)
         self.session.opened.connect(self._refresh)
         self.session.settings_changed.connect(self._refresh)
-        self.session.scale_needed.connect(self._ask)
+        self.session.live.scale_needed.connect(self._ask)
         self._refresh()
 
     def _refresh(self) -> None:
@@ -86,14 +86,14 @@ class ScalePanel(Panel):
             self.session.set_pixel_size(picture.scale, picture.scale_source, for_folder=True)
 
     def _measure(self) -> None:
-        self.viewport.use_tool(self._measured)
+        self.viewport.pointer.use_tool(self._measured)
         self.session.said.emit("Drag along something of known length, such as a scale bar.")
 
     def _measured(self, start: Point, end: Point) -> None:
         pixels = math.dist(start, end)
         if pixels < 5:
             raise InputError("Drag a longer line.")
-        self.viewport.use_tool(None)
+        self.viewport.pointer.use_tool(None)
         question = f"The line is {pixels:.0f} pixels long. How many µm is that?"
         length, accepted = QInputDialog.getDouble(self, "Pixel size", question, 10, 0.1, 1e5, 1)
         if accepted:

@@ -34,7 +34,11 @@ class SpecimenPanel(Panel):
         form.addRow("Your category", self.category)
         form.addRow("Note", self.note)
         self.add(form, self.counts)
-        for signal in (self.session.opened, self.session.results_changed, self.session.annotated):
+        for signal in (
+            self.session.opened,
+            self.session.live.results_changed,
+            self.session.annotated,
+        ):
             signal.connect(self._refresh)
 
     def showEvent(self, event: Any) -> None:
@@ -55,7 +59,7 @@ class SpecimenPanel(Panel):
             self.note.setPlainText(opinion.note)
         results = [
             result
-            for result in self.session.results.values()
+            for result in self.session.live.results.values()
             if (result.settings, result.model) == (self.session.settings, self.session.model)
             and book.project.specimen_of(result.picture) == self._specimen
         ]

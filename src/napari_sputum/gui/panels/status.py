@@ -1,18 +1,24 @@
-"""The Analyze button, and what it came to: a summary, cautions, messages and progress."""
+"""The Analyze button, and below it the summary or, while there is work, its progress."""
 
 import time
 
 import napari
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QProgressBar
+from qtpy.QtWidgets import QProgressBar, QStackedWidget
 
 from napari_sputum.gui.panels.base import Panel
-from napari_sputum.gui.panels.teach import retrain
 from napari_sputum.gui.state.runner import Runner
-from napari_sputum.gui.widgets.basics import row, say, text
+from napari_sputum.gui.widgets.basics import row, text
 
-SHOW_AFTER = 0.3
+SHOW_AFTER = 0.5
 """Seconds. Work that is quicker than this shows no bar, which would only flicker."""
+
+
+def time_left(elapsed: float, share: float) -> str:
+    if elapsed < 3 or share < 0.02:
+        return ""
+    left = elapsed * (1 - share) / share
+    return f", {left:.0f} s left" if left < 120 else f", {left / 60:.0f} min left"
 
 
 class StatusPanel(Panel):
@@ -25,60 +31,40 @@ class StatusPanel(Panel):
         )
         self.analyze.setStyleSheet("font-weight: bold")
         self.actions_row = row(self.analyze, wide=0)
-        self.summary, self.cautions, self.message = text(), text(), text()
-        for label in (self.cautions, self.message):
-            label.setStyleSheet("border-left: 3px solid #E69F00; padding-left: 3px")
-        self.refit = self.button(
-            "Refit",
-            lambda: retrain(self.session),
-            "Fit the classifier to your verdicts, with the present settings.",
-        )
-        self.bar = QProgressBar()
+        self.summary, self.bar = text(), QProgressBar()
         self.bar.setRange(0, 100)
         self.cancel = self.button("Cancel", self._cancel)
-        self.add(
-            self.actions_row,
-            self.summary,
-            row(self.cautions, self.refit, wide=0),
-            self.message,
-            row(self.bar, self.cancel, wide=0),
-        )
+        progress, self._line = Panel(napari_viewer), QStackedWidget()
+        progress.add(row(self.bar, self.cancel, wide=0))
+        self._line.addWidget(self.summary)
+        self._line.addWidget(progress)
+        self.add(self.actions_row, self._line)
         self._ticker = QTimer(self)
         self._ticker.timeout.connect(self._tick)
         self._ticker.start(100)
-        self.session.said.connect(self._say)
-        self.session.analysed.connect(self._refresh)
+        self.session.live.analysed.connect(self._refresh)
         self.session.opened.connect(self._refresh)
-        self._say("")
         self._refresh()
-        self._tick()
-
-    def _say(self, message: str) -> None:
-        say(self.message, message)
 
     def _refresh(self) -> None:
-        result, picture = self.session.result, self.session.picture
-        is_slide = bool(picture and picture.is_slide)
-        self.analyze.setText("Preview" if is_slide else "Analyze")
-        frame = self.session.frame
-        part = "Part of the slide. " if frame and not frame.is_whole else ""
-        waiting = (
-            "Not analysed yet."
-            if picture
-            else "Open an image or a folder, or drop one on the window."
-        )
-        self.summary.setText(part + result.summary if result else waiting)
-        say(self.cautions, " ".join(result.cautions) if result else "")
-        self.refit.setVisible(bool(result and result.model.departures(result.settings)))
+        frame, picture = self.session.live.frame, self.session.picture
+        self.analyze.setText("Preview" if picture and picture.is_slide else "Analyze")
+        if frame:
+            part = "" if frame.is_whole else "Part of the slide. "
+            self.summary.setText(part + frame.result.summary)
+        elif picture:
+            self.summary.setText("Not analysed yet.")
+        else:
+            self.summary.setText("Open an image or a folder, or drop one on the window.")
 
     def _busiest(self) -> Runner | None:
-        runners = self.session.job, self.session.opener, self.session.analysis
+        runners = self.session.job, self.session.opener, self.session.live.runner
         return next((runner for runner in runners if runner.current), None)
 
     def _cancel(self) -> None:
         if runner := self._busiest():
             runner.cancel()
-            self._say(
+            self.session.said.emit(
                 "Cancelled. The analysis so far is kept."
                 if runner is self.session.job
                 else "Cancelled. Press Analyze to bring the result up to date."
@@ -87,20 +73,9 @@ class StatusPanel(Panel):
     def _tick(self) -> None:
         request = runner.current if (runner := self._busiest()) else None
         elapsed = time.monotonic() - request.started if request else 0
-        self.bar.setVisible(elapsed > SHOW_AFTER)
-        self.cancel.setVisible(elapsed > SHOW_AFTER)
-        if request:
-            left = (
-                elapsed * (1 - request.share) / request.share
-                if elapsed > 3 and request.share > 0.02
-                else 0
-            )
-            estimate = (
-                ""
-                if not left
-                else f", {left:.0f} s left"
-                if left < 120
-                else f", {left / 60:.0f} min left"
-            )
-            self.bar.setFormat(f"{request.title} %p%{estimate}")
+        self._line.setCurrentIndex(int(elapsed > SHOW_AFTER))
+        if request and elapsed > SHOW_AFTER:
+            self.bar.setUpdatesEnabled(False)  # or it paints the whole window, there and then
+            self.bar.setFormat(f"{request.title} %p%{time_left(elapsed, request.share)}")
             self.bar.setValue(int(100 * request.share))
+            self.bar.setUpdatesEnabled(True)

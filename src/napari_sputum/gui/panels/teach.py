@@ -19,7 +19,7 @@ MODEL_FILES = "Models (*.npz)"
 
 
 def retrain(session: Session) -> None:
-    book, shelf = session.workbook(), session.shelf()
+    book, shelf = session.workbook(), session.live.shelf()
     project = book.project
     project.claim()
 

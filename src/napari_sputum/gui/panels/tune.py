@@ -10,14 +10,14 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QLabel, QMenu, QPushButton
 
 from napari_sputum.errors import InputError
 from napari_sputum.gui.panels.base import Panel
-from napari_sputum.gui.view.canvas import MASK, NUCLEI, REGIONS
+from napari_sputum.gui.view.stages import CELL_MASK, NUCLEUS_MASK, REGIONS
 from napari_sputum.gui.widgets.basics import choice, folded, retitle, row, text
 from napari_sputum.gui.widgets.controls import Form, title_of
 from napari_sputum.gui.widgets.drawings import Curve
 from napari_sputum.io.settings_files import Recipe, load_recipe, save_recipe
 from napari_sputum.settings import PRESETS, STAGES, Settings, details
 
-HELPFUL_LAYER = {"detection": MASK, "segmentation": NUCLEI}
+HELPFUL_LAYER = {"detection": CELL_MASK, "segmentation": NUCLEUS_MASK}
 
 
 class StagePanel(Panel):
@@ -34,7 +34,7 @@ class StagePanel(Panel):
         )
         self.add(text(STAGES[stage].__doc__ or ""), self.main)
         self.regions = QCheckBox("Show the regions before merging")
-        self.regions.toggled.connect(partial(self.viewport.canvas.want, REGIONS))
+        self.regions.toggled.connect(partial(self.viewport.stages.want, REGIONS))
         self.convergence = Curve("Error by iteration")
         if stage == "segmentation":
             self.add(self.regions, self.convergence)
@@ -43,7 +43,7 @@ class StagePanel(Panel):
         if not all(details(info)["main"] for info in fields.values()):
             self.add(self.advanced)
         self.session.settings_changed.connect(self.refresh)
-        self.session.analysed.connect(self.refresh)
+        self.session.live.analysed.connect(self.refresh)
 
     def showEvent(self, event: Any) -> None:
         super().showEvent(event)
@@ -59,7 +59,7 @@ class StagePanel(Panel):
     def refresh(self) -> None:
         if not self.isVisible():
             return
-        settings, frame = self.session.settings, self.session.frame
+        settings, frame = self.session.settings, self.session.live.frame
         self.main.present(settings)
         if self.advanced.isExpanded():
             self.more.present(settings)
@@ -94,13 +94,13 @@ class TunePanel(Panel):
             section.content().setVisible(False)  # so that its controls are built only when wanted
             section.toggled.connect(section.content().setVisible)
             if stage in HELPFUL_LAYER:
-                section.toggled.connect(partial(self.viewport.canvas.want, HELPFUL_LAYER[stage]))
+                section.toggled.connect(partial(self.viewport.stages.want, HELPFUL_LAYER[stage]))
             self.add(section)
         self.model = text()
         self.add(self.single_cell, self.model)
         self.column.addStretch()
         self.session.settings_changed.connect(self._refresh)
-        self.session.analysed.connect(self._name_model)
+        self.session.live.analysed.connect(self._name_model)
         self._refresh()
 
     def reset(self) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_sputum.arrays import Array, Box
 from napari_sputum.cells import Cells
+from napari_sputum.detection import Detection
 from napari_sputum.errors import InputError
 from napari_sputum.gui.state.runner import Request
 from napari_sputum.gui.view.layers import warm_up
@@ -15,52 +16,71 @@ from napari_sputum.pipeline import Stages, part, stages_for
 from napari_sputum.result import Result
 from napari_sputum.review.pictures import nucleus_polygon
 from napari_sputum.review.shelf import Shelf
+from napari_sputum.segmentation import Segmentation
 
 MOST_SHAPES = 300
 """More make a Shapes layer slow. They go to the highest scores; Labels outline the rest."""
 
 
 class Drawing(NamedTuple):
-    """The part of a frame that only depends on which cells there are."""
+    """The part of a frame that only depends on which cells are in the window."""
 
     cells: Array
     nuclei: Array
     rows: Array
-    """Of the cells in the window."""
-    shape_rows: Array
-    polygons: list[Array]
 
 
 class Frame(NamedTuple):
     result: Result
     window: Box
     drawing: Drawing
-    mask: Array | None
-    regions: Array | None
-    errors: Array | None
+    polygons: dict[int, Array]
+    """The nuclei with the highest scores, by row."""
+    mask: Array | None = None
+    errors: Array | None = None
     is_whole: bool = True
     """False for the preview of a slide, or one that is still being analysed."""
 
 
+def _drawing(result: Result, window: Box, earlier: Frame | None) -> Drawing:
+    """The earlier one if it would look the same, which spares the canvas a redraw."""
+    rows = result.cells.touching(window)
+    if earlier and earlier.window == window and np.array_equal(earlier.drawing.rows, rows):
+        then, now = earlier.result.cells.outlines, result.cells.outlines
+        if then is now or all(then[row] == now[row] for row in rows):
+            return earlier.drawing
+    small = np.uint16 if len(result.cells) < 2**16 else np.uint32
+    cells, nuclei = (labels.astype(small) for labels in result.labels(window))
+    return Drawing(cells, nuclei, rows)
+
+
+def _polygons(result: Result, drawing: Drawing, earlier: Frame | None) -> dict[int, Array]:
+    by_score = np.argsort(-result.arrays["score"][drawing.rows], kind="stable")
+    top = np.sort(drawing.rows[by_score[:MOST_SHAPES]]).tolist()
+    known = earlier.polygons if earlier and earlier.drawing is drawing else {}
+    if list(known) == top:
+        return known
+    outlines = result.cells.outlines
+    return {row: known[row] if row in known else nucleus_polygon(outlines[row]) for row in top}
+
+
 def frame_of(result: Result, window: Box, stages: Stages | None, earlier: Frame | None) -> Frame:
     """Without `stages`, the result is of a whole slide, whose intermediate images are gone."""
-    if earlier and earlier.result.cells is result.cells and earlier.window == window:
-        drawing = earlier.drawing
-    else:
-        rows = result.cells.touching(window)
-        top = rows[np.argsort(-result.arrays["score"][rows], kind="stable")[:MOST_SHAPES]]
-        small = np.uint16 if len(result.cells) < 2**16 else np.uint32
-        cells, nuclei = (labels.astype(small) for labels in result.labels(window))
-        drawing = Drawing(
-            cells, nuclei, rows, top, [nucleus_polygon(result.cells.outlines[r]) for r in top]
-        )
+    drawing = _drawing(result, window, earlier)
+    frame = Frame(result, window, drawing, _polygons(result, drawing, earlier))
     if stages is None:
-        return Frame(result, window, drawing, None, None, None)
-    inside = window.within(stages.field.box)
-    mask = stages.detect(result.settings, result.model).mask[inside]
-    found = stages.segment(result.settings, result.model)
-    regions = None if found.regions is None else found.regions[inside]
-    return Frame(result, window, drawing, mask, regions, found.errors)
+        return frame
+    mask = stages.detect(result.settings, result.model).mask[window.within(stages.field.box)]
+    return frame._replace(mask=mask, errors=stages.segment(result.settings, result.model).errors)
+
+
+class Listeners(NamedTuple):
+    """Each is called on the UI thread as soon as its part is ready, ahead of the frame."""
+
+    stages: Callable[[Stages], None]
+    detection: Callable[[Detection, Box], None]
+    segmentation: Callable[[Segmentation, Box], None]
+    known_cells: Callable[[Frame], None]
 
 
 class LiveRun(NamedTuple):
@@ -73,11 +93,7 @@ class LiveRun(NamedTuple):
     stages: Stages | None
     slide_so_far: Cells | None
 
-    def frame(
-        self, request: Request, keep: Callable[..., None], detected: Callable[..., None],
-        ahead: Callable[[Frame], None],
-    ) -> Frame:  # fmt: skip
-        """The callbacks get the stages, the detection and a frame of known cells, once there."""
+    def frame(self, request: Request, listeners: Listeners) -> Frame:
         shelf, picture, window, earlier = self[:4]
         warm_up()
         picture.check_whole_cell(shelf.single_cell)
@@ -86,12 +102,14 @@ class LiveRun(NamedTuple):
         if picture.is_slide and (screened := self._screened(known)):
             return screened
         if known and earlier is None:
-            request.deliver(ahead, earlier := frame_of(known, window, None, None))
+            request.deliver(listeners.known_cells, earlier := frame_of(known, window, None, None))
         stages = self.stages or stages_for(picture, window, shelf.single_cell)
-        request.deliver(keep, stages)
+        request.deliver(listeners.stages, stages)
         detection = stages.detect(shelf.settings, shelf.model, part(request.progress, 0, 0.4))
-        request.deliver(detected, detection, stages.field.box)
-        cells = stages.measure(shelf.settings, shelf.model, part(request.progress, 0.4, 1))
+        request.deliver(listeners.detection, detection, stages.field.box)
+        found = stages.segment(shelf.settings, shelf.model, part(request.progress, 0.4, 0.6))
+        request.deliver(listeners.segmentation, found, stages.field.box)
+        cells = stages.measure(shelf.settings, shelf.model, part(request.progress, 0, 1))
         frame = frame_of(known or shelf.finish(picture, cells), window, stages, earlier)
         is_whole = window == picture.box and not picture.is_slide
         if is_whole and not known and shelf.project.is_claimed:

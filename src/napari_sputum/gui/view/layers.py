@@ -5,11 +5,12 @@ from typing import Any
 
 import napari
 import numpy as np
-from napari.layers import Labels, Layer, Shapes
+from napari.layers import Image, Labels, Layer, Points, Shapes
 from napari.utils.colormaps import CyclicLabelColormap
 
 from napari_sputum.arrays import Array
 from napari_sputum.gui.state.sources import OURS
+from napari_sputum.gui.view.napari_internals import forget_history, guard_removals
 
 
 def label_colours(*colours: str) -> CyclicLabelColormap:
@@ -21,13 +22,10 @@ def label_colours(*colours: str) -> CyclicLabelColormap:
 def warm_up() -> None:
     """Call off the UI thread: napari compiles as it makes its first layers, for several seconds."""
     Shapes(ndim=2).add_paths([np.eye(3, 2)])
+    Points(np.eye(2))
+    Image(np.eye(4, dtype=np.float32), colormap="I Orange")
     for kind in (np.uint8, np.uint16, np.int32):
         Labels(np.eye(4, dtype=kind), colormap=label_colours("white")).contour = 1
-
-
-def forget_history(layer: Labels) -> None:
-    """napari keeps its undo history when data is replaced, and a later undo would corrupt it."""
-    layer._reset_history()
 
 
 class OwnLayers:
@@ -36,6 +34,7 @@ class OwnLayers:
         self.image: Layer | None = None
         """The layer of the open image, ours or not. Every other layer is aligned with it."""
         self._layers: dict[str, Layer] = {}
+        guard_removals(viewer)
 
     def get(self, role: str) -> Any:
         layer = self._layers.get(role)
@@ -60,10 +59,6 @@ class OwnLayers:
                 if not layer.units[-1].is_compatible_with(unit)
             )
         )
-
-    def set_visible(self, role: str, visible: bool) -> None:
-        if (layer := self.get(role)) is not None and layer.visible != visible:
-            layer.visible = visible
 
     def add(self, role: str, layer: Layer, index: int | None = None) -> Any:
         """Add a layer without taking the selection from the one that the user works on."""

@@ -1,0 +1,96 @@
+"""Where the viewer looks: at the selected cell, and at which region of a slide."""
+
+from typing import Any
+
+import numpy as np
+from napari.layers import Shapes
+from qtpy.QtCore import QObject, QTimer
+
+from napari_sputum.arrays import Box
+from napari_sputum.gui.state.session import Session
+from napari_sputum.gui.view.layers import OwnLayers
+
+LARGEST_WINDOW = 2048
+"""Pixels on a side of the region of a slide that is previewed or drawn."""
+CLOSE_VIEW = 160.0
+"""µm across the canvas, after going to a cell."""
+
+
+def _bounds(points: Any) -> Box:
+    corners = np.array(points).astype(int)
+    return Box(*corners.min(axis=0).tolist(), *corners.max(axis=0).tolist())
+
+
+class Camera(QObject):
+    def __init__(self, session: Session, layers: OwnLayers) -> None:
+        super().__init__(session)
+        self._session, self._layers, self._viewer = session, layers, layers.viewer
+        self._camera = layers.viewer.scene.camera
+        self._going = False
+        """Whether to go to the selection, once its image is open."""
+        self._settled = QTimer(self)
+        self._settled.setSingleShot(True)
+        self._settled.setInterval(200)
+        self._settled.timeout.connect(self._follow)
+        session.selected.connect(self._go_to_selection)
+        self._camera.events.center.connect(self._moved)
+        self._camera.events.zoom.connect(self._moved)
+
+    def frame_image(self, moved: bool) -> None:
+        """Look at an image that has just been opened."""
+        selection, picture = self._session.selection, self._session.picture
+        if self._going and selection and picture and selection.image == picture.name:
+            self._go_to_selection(True)
+        elif moved or self._going:
+            self._going = False
+            self._viewer.reset_view()
+
+    def region(self) -> Box:
+        """Of a slide: the one that the user has drawn, or else the middle of the view."""
+        return self._limited(self._drawn_region() or self._visible_region())
+
+    def _go_to_selection(self, wanted: bool) -> None:
+        selection, picture = self._session.selection, self._session.picture
+        self._going = wanted
+        if not (wanted and selection and picture and picture.name == selection.image):
+            return
+        if picture.pixel_size:
+            self._camera.center = self._layers.to_world(selection.y, selection.x)
+            width = CLOSE_VIEW / picture.scale * self._layers.pixel_width
+            self._camera.zoom = max(self._camera.zoom, min(self._viewer.canvas.size) / width)
+            self._follow()  # this was no drag, so there is nothing to wait for
+
+    def _moved(self, event: Any) -> None:
+        if self._session.picture and self._session.picture.is_slide:
+            self._settled.start()
+
+    def _follow(self) -> None:
+        picture, live = self._session.picture, self._session.live
+        if picture is None or not picture.is_slide or self._drawn_region():
+            return
+        view = self._visible_region()
+        if max(view.shape) > 1.5 * LARGEST_WINDOW or not view.area:
+            if live.window.area and live.frame and live.frame.mask is None:
+                live.look_at(Box(0, 0, 0, 0))  # too far out for outlines: the heat map
+        elif view.clipped(live.window).area < 0.9 * self._limited(view).area:
+            live.look_at(self._limited(view.grown(max(view.shape) // 6)))
+
+    def _visible_region(self) -> Box:
+        assert self._session.picture
+        half = np.array(self._viewer.canvas.size) / 2 / self._camera.zoom / self._layers.pixel_width
+        centre = np.array(self._layers.to_image(self._camera.center))
+        return _bounds([centre - half, centre + half]).clipped(self._session.picture.box)
+
+    def _drawn_region(self) -> Box | None:
+        """The bounds of the last shape in the user's selected Shapes layer."""
+        layer = self._viewer.layers.selection.active
+        if not isinstance(layer, Shapes) or self._layers.owns(layer) or not layer.nshapes:
+            return None
+        return _bounds([self._layers.to_image(layer.data_to_world(p)) for p in layer.data[-1]])
+
+    def _limited(self, region: Box) -> Box:
+        assert self._session.picture
+        middle = Box.of(
+            (0, 0), (region.top + region.bottom) // 2, (region.left + region.right) // 2
+        )
+        return region.clipped(middle.grown(LARGEST_WINDOW // 2)).clipped(self._session.picture.box)
