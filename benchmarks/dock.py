@@ -7,14 +7,18 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from qtpy.QtWidgets import QDialog
 
-from benchmarks.common import CROWDED, FIELD, SLIDE, header, line
+from benchmarks.common import CROP, CROWDED, FIELD, SLIDE, header, line
 from benchmarks.window import Window
 from napari_sputum import Settings
+from napari_sputum.gui.panels.export import FORMATS
+from napari_sputum.gui.panels.tune import HELPFUL_LAYER
+from napari_sputum.gui.state.jobs import export
 from napari_sputum.review import edits
 
 START = """
@@ -50,27 +54,32 @@ def _median(
     return np.median([window.time(action, done) for _ in range(4)][1:], axis=0)
 
 
-def _on_a_field(window: Window) -> dict[str, np.ndarray]:
+def _controls(window: Window) -> dict[str, np.ndarray]:
     session, dock, layers = window.session, window.dock, window.dock.viewport.layers
     times = {}
     for preset, key, values in CONTROLS:
         session.configure(Settings.preset(preset))
+        stage = key.split(".")[0]
+        dock.tune.sections[stage].expand()
         window.settle()
-        mask: list[object] = []
+        mask, before = layers.get(HELPFUL_LAYER.get(stage, "cells")), []
 
-        def move(key: str = key, values: Iterator[object] = values, mask: list = mask) -> None:
-            mask[:] = [layers.get("cell mask").data]
+        def move(key=key, values=values, mask=mask, before=before) -> None:
+            before[:] = [mask.data]
             session.configure(session.settings.changed({key: next(values)}))
 
-        if key in ("detection.loss_ratio", "detection.cell_threshold"):
-            dock.tune.sections["detection"].expand()
-            redrawn = _median(
-                window, move, lambda mask=mask: layers.get("cell mask").data is not mask[0]
+        if stage in HELPFUL_LAYER:
+            times[f"`{key}`, to the mask"] = _median(
+                window, move, lambda mask=mask, before=before: mask.data is not before[0]
             )
-            times[f"`{key}`, to the mask"] = redrawn
-            dock.tune.sections["detection"].collapse()
         times[f"`{key}`, to the calls"] = _median(window, move)
+        dock.tune.sections[stage].collapse()
+    return times
 
+
+def _edits(window: Window) -> dict[str, np.ndarray]:
+    session, dock, layers = window.session, window.dock, window.dock.viewport.layers
+    times = {}
     dock.tabs.setCurrentIndex(2)
     dock.paint.paint("nucleus")
     spots = iter(range(50, 900, 20))
@@ -93,7 +102,20 @@ def _on_a_field(window: Window) -> dict[str, np.ndarray]:
     )
     times["Retraining, to the new calls"] = _median(window, dock.review.retrain.click)
     dock.teach.bundled.click()
+    window.settle()
+    times["Evaluating"] = _median(window, dock.evaluate.run.click)
+    for dialog in dock.findChildren(QDialog):
+        dialog.close()
+    times["Exporting every format"] = _export(window, list(FORMATS))
     dock.tabs.setCurrentIndex(0)
+    return times
+
+
+def _export(window: Window, formats: list[str]) -> tuple[float, float]:
+    session = window.session
+    with tempfile.TemporaryDirectory() as out:
+        times = window.time(lambda: export(session, [session.picture.name], Path(out), formats))
+    assert "Exported 1 " in window.dock.notices.message.text(), window.dock.notices.message.text()
     return times
 
 
@@ -118,7 +140,7 @@ def _gallery(window: Window) -> None:
 def run() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["NAPARI_SPUTUM_HOME"] = scratch
-        for path in (FIELD, CROWDED, SLIDE):
+        for path in (CROP, FIELD, CROWDED, SLIDE):
             shutil.copyfile(path, Path(scratch, path.name))
         starts = [
             float(subprocess.check_output([sys.executable, "-c", START]).split()[-1])
@@ -131,12 +153,18 @@ def run() -> None:
             for cache in [{"NUMBA_CACHE_DIR": str(Path(scratch, "compiled"))}] * 2
         ]
         window = Window(Path(scratch, FIELD.name), 0.25)
-        plain = _on_a_field(window)
+        plain = _controls(window) | _edits(window)
         opening = window.time(lambda: window.session.open_image(CROWDED.name))
-        crowded = _on_a_field(window)
-        header("In the dock, 1280×960", "Field", "Longest block", "Crowded field", "Longest block")
+        crowded = _controls(window) | _edits(window)
+        window.session.configure(Settings(), single_cell=True)
+        window.session.open_path(Path(scratch, CROP.name), 0.201)
+        window.settle()
+        crop = _controls(window)
+        window.session.configure(Settings(), single_cell=False)
+        window.session.open_image(CROWDED.name)
+        header("In the dock", "Crop", "Field", "Longest block", "Crowded field", "Longest block")
         for action in plain:
-            line(action, *plain[action], *crowded[action])
+            line(action, crop.get(action, [""])[0], *plain[action], *crowded[action])
         header("In the dock", "Time", "Longest block")
         line("First launch, which compiles, to the analysed sample", *map(float, launches[0]))
         line("A later launch", *map(float, launches[1]))
@@ -157,5 +185,8 @@ def run() -> None:
             "Going to one of its cells",
             *_median(window, lambda: window.dock.review.pick(next(cells)), arrived),
         )
+        line("A verdict on it", *_median(window, lambda: window.dock.review.judge("benign")))
+        for name in ("report", "geojson", "imagej", "coco"):
+            line(f"Exporting it, with `{name}`", *_export(window, [name]))
         window.session.close()
         window.viewer.close()

@@ -37,11 +37,12 @@ class Window:
     def time(
         self, action: Callable[[], object], done: Callable[[], bool] | None = None
     ) -> tuple[float, float]:
-        """Seconds until `done`, or else until the layers are updated; and the longest block."""
+        """Seconds until the canvas shows that it is `done`, by default idle; and the longest block."""
         start = time.perf_counter()
         action()
         self.longest_block = time.perf_counter() - start
         self.wait_until(done or self.is_idle)
+        self.wait_until(lambda: True)  # the last change is painted at the next turn
         duration = time.perf_counter() - start
         self.wait_until(self.is_idle)
         return duration, self.longest_block

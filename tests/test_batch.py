@@ -244,3 +244,13 @@ def test_bare_glass_is_skipped_and_no_cell_with_it(tmp_path, field, monkeypatch)
     result = sputum.analyze(tmp_path / "s.ome.tif")
     assert analysed == [(0, 0, 512, 512)]
     assert len(result.cells) >= np.sum((field.truth.y < 490) & (field.truth.x < 490))
+
+
+def test_a_batch_opens_only_a_few_images_ahead(folder, tmp_path, monkeypatch):
+    opened, open_job = [], batch.open_job
+    monkeypatch.setattr(batch, "open_job", lambda *job: opened.append(job) or open_job(*job))
+    run = batch.Batch(sputum.Settings(), sputum.Model(), tmp_path / "cache", 0.25, workers=0)
+    outcomes = run.run(batch.jobs_for([folder]) * 4)
+    assert next(outcomes).result
+    assert len(opened) == 4
+    assert len(list(outcomes)) == 11

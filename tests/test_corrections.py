@@ -115,3 +115,13 @@ def test_a_draft_is_not_ground_truth_until_it_is_accepted(result):
     accepted = edits.accept_draft(draft, whole).pixel_truth([whole])[0]
     assert accepted.cell.min() == 0
     assert accepted.nucleus[:4, :4].all()
+
+
+def test_a_window_finds_exactly_the_cells_that_reach_into_it(result):
+    random = np.random.default_rng(0)
+    for _ in range(200):
+        window = Box.of(random.integers(1, 400, 2).tolist(), *random.integers(-99, 720, 2).tolist())
+        reaching = [
+            n for n, one in enumerate(result.cells.outlines) if one.box.clipped(window).area
+        ]
+        assert result.cells.touching(window).tolist() == reaching

@@ -216,3 +216,20 @@ def test_geojson_drawn_in_qupath_gives_cells_verdicts_and_paint(tmp_path):
         ["malignant"],
     )
     assert [stroke.parts.sum() for stroke in imported.strokes] == [100]
+
+
+SQUARE = {"type": "Polygon", "coordinates": [[[2, 2], [12, 2], [12, 12], [2, 12], [2, 2]]]}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        SQUARE,
+        [{"geometry": {"type": "GeometryCollection", "geometries": [SQUARE]}}],
+        {"features": [{"geometry": None}, {"geometry": SQUARE, "properties": None}]},
+    ],
+)
+def test_every_form_of_geojson_gives_the_same_outline(tmp_path, content):
+    (path := tmp_path / "a.geojson").write_text(json.dumps(content))
+    imported = read_truth(path, (20, 20))
+    assert [outline.box for outline in [*imported.strokes, *imported.cells]] == [(2, 2, 12, 12)]

@@ -1,62 +1,47 @@
-import struct
-import zlib
-
-import imagecodecs
 import numpy as np
 import pandas as pd
 import pytest
 import tifffile
 from PIL import Image
+from saving import BLANK, LOSSY, REFUSED, SAVED_AS, claiming, cmyk, opaque, save_all
 
 import napari_sputum as sputum
+from napari_sputum.io import images
 from napari_sputum.io.images import name_images, open_picture, read_labels
-
-
-def planar(rgb):
-    return np.moveaxis(rgb, 2, 0)
-
-
-def opaque(rgb):
-    return np.dstack([rgb, np.full(rgb.shape[:2], 255, np.uint8)])
-
-
-def tiff(change=lambda rgb: rgb, **options):
-    return lambda path, rgb: tifffile.imwrite(path, change(rgb), **{"photometric": "rgb"} | options)
-
-
-def png(change):
-    return lambda path, rgb: path.write_bytes(imagecodecs.png_encode(change(rgb)))
-
-
-def pillow(path, rgb):
-    Image.fromarray(rgb).save(path)
-
-
-SAVED_AS = {
-    "plain.png": pillow,
-    "plain.bmp": pillow,
-    "UPPER é 細胞.PNG": pillow,
-    "alpha.png": png(opaque),
-    "16.png": png(lambda rgb: rgb.astype(np.uint16) * 257),
-    "12.png": png(lambda rgb: rgb.astype(np.uint16) * 16),
-    "planar.tif": tiff(planar, planarconfig="separate"),
-    "tiled.tif": tiff(tile=(64, 64)),
-    "lzw.TIFF": tiff(compression="lzw"),
-    "alpha.tif": tiff(opaque),
-    "16.tif": tiff(lambda rgb: rgb.astype(np.uint16) * 257),
-    "12.tif": tiff(lambda rgb: (rgb * (4095 / 255)).round().astype(np.uint16)),
-    "float.tif": tiff(lambda rgb: (rgb / 255).astype(np.float32)),
-    "channels.tif": tiff(planar, photometric="minisblack"),
-    "leading.tif": tiff(lambda rgb: rgb[None]),
-    "imagej.tif": tiff(planar, photometric="minisblack", imagej=True, metadata={"axes": "CYX"}),
-}
 
 
 @pytest.mark.parametrize("name", SAVED_AS)
 def test_the_way_a_picture_is_saved_does_not_matter(tmp_path, field, result, name):
+    (tmp_path / "in").mkdir()
     SAVED_AS[name](tmp_path / name, field.rgb)
     table = sputum.analyze(tmp_path / name, 0.25).table
     pd.testing.assert_frame_equal(table.drop(columns="image"), result.table.drop(columns="image"))
+
+
+def test_the_command_line_reads_a_mixed_folder_as_python_does(cli, tmp_path, field, result):
+    save_all(folder := tmp_path / "mixed", field.rgb)
+    status, _ = cli(
+        "analyze", folder, "--out", folder / "out", "--pixel-size", 0.25, "--workers", 0
+    )
+    listed, cells = (pd.read_csv(folder / "out" / name) for name in ("images.csv", "cells.csv"))
+    listed.index, cells.index = (table.image.str.lstrip("'") for table in (listed, cells))
+    assert (status, sorted(listed.index)) == (1, sorted([*SAVED_AS, *LOSSY, *BLANK, *REFUSED]))
+    for name in SAVED_AS:
+        assert cells.score[name].tolist() == pytest.approx(result.table.score.tolist(), abs=1e-6)
+    for name in LOSSY:
+        rows = [result.row_at(cell.y, cell.x) for cell in cells.loc[name].itertuples()]
+        assert set(rows) >= set(range(len(result.cells)))
+    assert set(listed.status[list(BLANK)]) == {"no cells"}
+    for name, (_, cause) in REFUSED.items():
+        assert cause in listed.message[name]
+
+
+def test_a_large_tiff_keeps_its_inks_and_its_palette(tmp_path, field, monkeypatch):
+    monkeypatch.setattr(images, "FIELD_PIXELS", 100_000)
+    cmyk(tmp_path / "inks.tif", field.rgb)
+    (indexed := Image.fromarray(field.rgb).quantize(256)).save(tmp_path / "indexed.tif")
+    assert np.array_equal(open_picture(tmp_path / "inks.tif").read(), field.rgb)
+    assert np.array_equal(open_picture(tmp_path / "indexed.tif").read(), indexed.convert("RGB"))
 
 
 @pytest.mark.parametrize("name", ["p.png", "p.tif", "p.bmp"])
@@ -73,12 +58,9 @@ def test_transparent_pixels_are_background(field, result):
     assert table.call[table.x < 300].tolist() == result.table.call[result.table.x < 300].tolist()
 
 
-@pytest.mark.parametrize("kind", ["rotated", "cmyk"])
-def test_a_jpeg_is_read_as_it_is_shown(tmp_path, field, kind):
-    image, exif = Image.fromarray(field.rgb), Image.Exif()
-    exif[0x0112] = 6 if kind == "rotated" else 1
-    stored = image.rotate(90, expand=True) if kind == "rotated" else image.convert("CMYK")
-    stored.save(tmp_path / "a.jpg", exif=exif, quality=95)
+@pytest.mark.parametrize("name", ["turned.jpg", "inks.jpg"])
+def test_a_jpeg_is_read_as_it_is_shown(tmp_path, field, name):
+    LOSSY[name](tmp_path / "a.jpg", field.rgb)
     assert np.abs(open_picture(tmp_path / "a.jpg").read() - field.rgb.astype(int)).mean() < 2
 
 
@@ -117,11 +99,7 @@ def test_an_empty_image_has_no_cells(field, kind, preset, single_cell):
 
 @pytest.mark.parametrize("side", [9_200, 60_000])
 def test_a_png_header_past_the_limit_is_refused(tmp_path, side):
-    Image.new("RGB", (4, 4)).save(path := tmp_path / "huge.png")
-    content = bytearray(path.read_bytes())
-    content[16:24] = struct.pack(">II", side, side)
-    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
-    path.write_bytes(content)
+    claiming(side)(path := tmp_path / "huge.png", None)
     with pytest.raises(sputum.InputError, match=r"huge.png.*limit"):
         open_picture(path)
 
@@ -157,6 +135,12 @@ def test_an_implausible_scale_is_refused_or_reported(field):
     with pytest.raises(sputum.InputError, match=r"outside 0\.05 to 2"):
         sputum.analyze(field.rgb, 250)
     assert "check the pixel size" in " ".join(sputum.analyze(field.rgb, 0.1).cautions)
+
+
+def test_a_doubled_pixel_size_is_reported_and_the_true_one_is_not(data):
+    path = data / "cric" / "images" / "cric-114.jpg"
+    assert "check the pixel size" in " ".join(sputum.analyze(path, 0.5).cautions)
+    assert sputum.analyze(path, 0.25).cautions == []
 
 
 def test_a_mask_of_another_shape_is_refused_with_both_shapes(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from napari_sputum.arrays import Array, Box
-from napari_sputum.catalogue import CALLS, FEATURES
+from napari_sputum.catalogue import CALLS, FEATURES, MALIGNANT
 from napari_sputum.cells import Cells
 from napari_sputum.classification import classify
 from napari_sputum.classification.flags import flag
@@ -16,10 +16,12 @@ from napari_sputum.classification.model import Model
 from napari_sputum.picture import Picture
 from napari_sputum.review.annotations import Annotations
 from napari_sputum.review.corrections import cells_at, verdict_rows
-from napari_sputum.settings import Settings
+from napari_sputum.settings import ClassificationSettings, Settings
 
 PLAUSIBLE_DIAMETER = (4.3, 20.0)
 """µm, for the median nucleus of a field."""
+PLAUSIBLE_MALIGNANT_SHARE = 0.4
+"""Of a field's cells, under the default classification. Twice the true scale gives about half."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -124,17 +126,27 @@ class Result:
         notes = []
         if self.picture.scale_source == "assumed":
             notes.append(f"The pixel size of {self.picture.scale:g} µm is assumed, not measured.")
-        areas = self._scored["nucleus_area_um2"]
-        if len(areas) >= 5:
-            diameter = 2 * np.sqrt(np.median(areas) / np.pi)
-            if not PLAUSIBLE_DIAMETER[0] <= diameter <= PLAUSIBLE_DIAMETER[1]:
-                notes.append(f"The median nucleus is {diameter:.1f} µm wide: check the pixel size.")
+        if sign := self._sign_of_a_wrong_scale():
+            notes.append(f"{sign}: check the pixel size.")
         if changed := self.model.departures(self.settings):
             more = f" and {len(changed) - 2} more" if len(changed) > 2 else ""
             notes.append(
                 f"Scores are uncalibrated after changes to {', '.join(changed[:2])}{more}."
             )
         return notes
+
+    def _sign_of_a_wrong_scale(self) -> str:
+        areas = self._scored["nucleus_area_um2"]
+        if len(areas) < 5:
+            return ""
+        diameter = 2 * np.sqrt(np.median(areas) / np.pi)
+        if not PLAUSIBLE_DIAMETER[0] <= diameter <= PLAUSIBLE_DIAMETER[1]:
+            return f"The median nucleus is {diameter:.1f} µm wide"
+        share = np.mean(self._scored["call"] == MALIGNANT)
+        is_default = self.settings.classification == ClassificationSettings()
+        if is_default and len(areas) >= 20 and share > PLAUSIBLE_MALIGNANT_SHARE:
+            return f"{share:.0%} of the cells are called malignant, which is unusual"
+        return ""
 
     @property
     def summary(self) -> str:

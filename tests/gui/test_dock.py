@@ -7,11 +7,12 @@ import pytest
 from napari.layers import Image as ImageLayer
 from napari.layers import Labels, Shapes
 from napari.settings import get_settings
-from PIL import Image
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QInputDialog, QLabel
+from saving import BLANK, LOSSY, REFUSED, SAVED_AS, save_all
 
 import napari_sputum as sputum
 from napari_sputum.gui.panels.export import ExportDialog
+from napari_sputum.gui.view.napari_internals import outline_quickly
 from napari_sputum.settings import STAGES, choices
 
 MICRONS = {"scale": (0.25, 0.25), "units": ("um", "um")}
@@ -38,6 +39,70 @@ def test_the_dock_gives_pythons_result_as_layers(user, folder, result):
     top = result.table.loc[result.table.score.idxmax()]
     assert f"score: {top.score:.2g}" in cells._get_tooltip_text((top.y, top.x), world=True)
     assert cells.features["score"][top.cell_id] == round(top.score, 2)
+
+
+def test_the_dock_reads_a_mixed_folder_as_python_does(user, tmp_path, field, result):
+    save_all(tmp_path / "mixed", field.rgb)
+    user.session.open_path(tmp_path / "mixed", 0.25)
+    user.wait()
+    user.click(user.dock.status.analyze)
+    assert sorted(user.session.book.project.images) == sorted([*SAVED_AS, *LOSSY, *BLANK, *REFUSED])
+    user.session.open_path(tmp_path / "mixed" / "in", 0.25)
+    user.wait()
+    for name in SAVED_AS:
+        same_cells(user.choose(user.dock.images, name), result)
+        assert np.abs(user.layers.image.data - field.rgb.astype(int)).max() <= 1
+    for name in LOSSY:
+        found = user.choose(user.dock.images, name)
+        assert None not in [found.row_at(*centre) for centre in result.cells.centres]
+        assert np.abs(user.layers.image.data - field.rgb.astype(int)).mean() < 4
+    for name in BLANK:
+        assert user.choose(user.dock.images, name).summary == "No cells found."
+    for name, (_, cause) in REFUSED.items():
+        assert user.choose(user.dock.images, name) is None
+        assert cause in user.message
+
+
+@pytest.mark.parametrize("thickness", [1, 3])
+def test_our_contours_are_naparis(result, thickness):
+    ours, theirs = (Labels(result.labels()[0]) for _ in range(2))
+    outline_quickly(ours)
+    ours.contour = theirs.contour = thickness
+    assert np.array_equal(ours._slice.image.view, theirs._slice.image.view)
+    assert 0 < np.count_nonzero(ours._slice.image.view) < np.count_nonzero(ours.data) / 2
+
+
+def test_the_nucleus_mask_is_shown_while_segmentation_is_tuned(user, folder):
+    user.open(folder)
+    result = user.set("segmentation.nucleus_threshold", 0.8)
+    mask = user.layers.get("nucleus mask")
+    assert mask.visible
+    assert np.array_equal(mask.data, result.labels()[1] > 0)
+    result = user.press(".")
+    assert mask.visible
+    assert np.array_equal(mask.data, result.labels()[1] > 0)
+    user.dock.tune.sections["segmentation"].collapse()
+    user.press(".")
+    assert not mask.visible
+
+
+def test_the_outlines_go_to_the_top_scores_of_the_present_classifier(user, folder, monkeypatch):
+    monkeypatch.setattr("napari_sputum.gui.state.frames.MOST_SHAPES", 5)
+    outlined = []
+    for result in (user.open(folder), user.set("classification.method", "svm")):
+        outlined.append(sorted(result.table.score.nlargest(5).index))
+    centres = [path.mean(axis=0) for path in user.layers.get("calls").data]
+    assert [result.row_at(*centre) for centre in centres] == outlined[1] != outlined[0]
+
+
+def test_a_caution_moves_no_control(user, folder):
+    user.open(folder)
+    slider = user.control("segmentation.nucleus_threshold").native
+    user.wait()
+    before = slider.mapToGlobal(slider.rect().center())
+    user.set("segmentation.nucleus_threshold", 0.8)
+    assert user.dock.notices.cautions.isVisible()
+    assert slider.mapToGlobal(slider.rect().center()) == before
 
 
 def test_export_writes_what_analyze_writes(user, folder, tmp_path, cli, monkeypatch):
@@ -202,9 +267,7 @@ def test_results_line_up_with_any_kind_of_layer(user, field, result, fields):
 
 
 def test_a_file_that_napari_shows_sideways_is_shown_and_analysed_upright(user, field, tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(field.rgb).rotate(90, expand=True).save(tmp_path / "turned.jpg", exif=exif)
+    LOSSY["turned.jpg"](tmp_path / "turned.jpg", field.rgb)
     user.viewer.open(tmp_path / "turned.jpg", plugin="napari")
     user.wait()
     user.click(user.dock.scale.guesses["40×"])
