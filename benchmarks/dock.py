@@ -104,6 +104,7 @@ def _edits(window: Window) -> dict[str, np.ndarray]:
     dock.teach.bundled.click()
     window.settle()
     times["Evaluating"] = _median(window, dock.evaluate.run.click)
+    assert dock.evaluate.window_of_findings.isVisible(), dock.notices.message.text()
     for dialog in dock.findChildren(QDialog):
         dialog.close()
     times["Exporting every format"] = _export(window, list(FORMATS))

@@ -37,7 +37,7 @@ class Window:
     def time(
         self, action: Callable[[], object], done: Callable[[], bool] | None = None
     ) -> tuple[float, float]:
-        """Seconds until the canvas shows that it is `done`, by default idle; and the longest block."""
+        """Seconds until it is `done`, by default idle, and painted; and the longest block."""
         start = time.perf_counter()
         action()
         self.longest_block = time.perf_counter() - start

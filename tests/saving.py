@@ -96,8 +96,8 @@ REFUSED = {
     "five.tif": (tiff(lambda rgb: np.stack([rgb] * 5)), "stack"),
     "huge.png": (claiming(9_200), "limit"),
     "half.png": (truncated, "truncated"),
-    "nothing.jpg": (lambda path, rgb: path.touch(), "nothing.jpg"),
-    "words.tif": (lambda path, rgb: path.write_text("some words"), "words.tif"),
+    "nothing.jpg": (lambda path, rgb: path.touch(), "damaged"),
+    "words.tif": (lambda path, rgb: path.write_text("some words"), "another format"),
 }
 CLUTTER = ["Thumbs.db", ".DS_Store", "._plain.png", "notes.txt"]
 

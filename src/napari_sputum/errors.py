@@ -47,4 +47,8 @@ def reading(path: Path | str, what: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, InputError) and str(path) in str(error):
             raise
-        raise InputError(f"Cannot read the {what} {path}: {explain(error)}") from error
+        cause = explain(error)
+        is_plain = isinstance(error, InputError | MemoryError) or getattr(error, "errno", None)
+        if what == "image" and not is_plain:  # a decoder's own words mean little to most people
+            cause = f"it is damaged, truncated or of another format ({cause})"
+        raise InputError(f"Cannot read the {what} {path}: {cause}") from error
