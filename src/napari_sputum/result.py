@@ -144,7 +144,8 @@ class Result:
             return f"The median nucleus is {diameter:.1f} µm wide"
         share = np.mean(self._scored["call"] == MALIGNANT)
         is_default = self.settings.classification == ClassificationSettings()
-        if is_default and len(areas) >= 20 and share > PLAUSIBLE_MALIGNANT_SHARE:
+        is_telling = is_default and len(areas) >= 20 and self.picture.scale_source != "file"
+        if is_telling and share > PLAUSIBLE_MALIGNANT_SHARE:
             return f"{share:.0%} of the cells are called malignant, which is unusual"
         return ""
 

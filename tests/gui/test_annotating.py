@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QMessageBox
 
 import napari_sputum as sputum
@@ -62,6 +63,18 @@ def test_strokes_on_all_images_retrain_bayes_and_a_missing_class_is_named(user, 
     good = user.session.model
     user.undo()
     assert user.session.model is good
+
+
+def test_after_painting_a_click_in_review_selects_and_the_arrows_work(user, folder):
+    result = user.open(folder)
+    user.tab("Annotate")
+    user.press("n")
+    user.tab("Review")
+    user.drag(result.cells.centres[result.table.score.idxmax()])
+    assert not user.session.notes.painting
+    assert user.dock.review.gallery.current == 0
+    user.qtbot.keyClick(user.viewer.window._qt_viewer.canvas.native, Qt.Key.Key_Right)
+    assert user.dock.review.gallery.current == 1
 
 
 def test_a_draft_counts_only_once_accepted(user, folder):

@@ -7,6 +7,7 @@ import pytest
 from napari.layers import Image as ImageLayer
 from napari.layers import Labels, Shapes
 from napari.settings import get_settings
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QInputDialog, QLabel
 from saving import BLANK, LOSSY, REFUSED, SAVED_AS, save_all
 
@@ -95,7 +96,7 @@ def test_the_outlines_go_to_the_top_scores_of_the_present_classifier(user, folde
     assert [result.row_at(*centre) for centre in centres] == outlined[1] != outlined[0]
 
 
-def test_a_caution_moves_no_control(user, folder):
+def test_a_caution_or_a_progress_bar_moves_no_control(user, folder):
     user.open(folder)
     slider = user.control("segmentation.nucleus_threshold").native
     user.wait()
@@ -103,13 +104,22 @@ def test_a_caution_moves_no_control(user, folder):
     user.set("segmentation.nucleus_threshold", 0.8)
     assert user.dock.notices.cautions.isVisible()
     assert slider.mapToGlobal(slider.rect().center()) == before
+    gate = threading.Event()
+    user.session.start_job("Exporting", lambda _: gate.wait(30), lambda _: None)
+    user.qtbot.waitUntil(user.dock.status.bar.isVisible)
+    user.qtbot.wait(20)
+    during = slider.mapToGlobal(slider.rect().center())
+    gate.set()
+    assert during == before
 
 
 def test_export_writes_what_analyze_writes(user, folder, tmp_path, cli, monkeypatch):
     def fill_in(dialog):
         dialog.folder.setText(str(tmp_path / "dock"))
         dialog.scope.setCurrentIndex(1)
-        return True
+        dialog.show()
+        user.qtbot.keyClick(dialog.folder, Qt.Key.Key_Return)
+        return dialog.result()
 
     monkeypatch.setattr(ExportDialog, "exec", fill_in)
     user.open(folder)

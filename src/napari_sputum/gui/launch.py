@@ -10,6 +10,9 @@ from typing import Any
 from napari_sputum.errors import InputError
 from napari_sputum.picture import check_pixel_size
 
+NARROWEST_WINDOW = 1200
+"""Pixels. napari's first window is narrower, and the two docks would leave the image no room."""
+
 
 def open_viewer(target: Path | None, pixel_size: float | None = None) -> tuple[Any, Any]:
     """The viewer and its dock, already at work on the target or the synthetic sample."""
@@ -19,9 +22,14 @@ def open_viewer(target: Path | None, pixel_size: float | None = None) -> tuple[A
     sys.setswitchinterval(0.001)
     import napari
     from qtpy.QtCore import Qt
+    from qtpy.QtWidgets import QApplication
 
     viewer = napari.Viewer(title="napari-sputum")
     dock = viewer.window.add_plugin_dock_widget("napari-sputum", "Sputum cytology")[1]
+    if (window := dock.window()).width() < NARROWEST_WINDOW:
+        window.setGeometry(window.screen().availableGeometry())
+        window.showMaximized()
+    QApplication.processEvents()  # so that the image is fitted to the canvas as it will be
     gc.freeze()
     gc.enable()
     dock.session.live.analysed.connect(lambda: gc.freeze(), Qt.ConnectionType.SingleShotConnection)

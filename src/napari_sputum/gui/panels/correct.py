@@ -74,7 +74,7 @@ class CorrectPanel(Panel):
         active = [name for name in TOOLS if self.viewport.pointer.tool == self._actions[name]]
         for name, button in self.tools.items():
             button.setChecked(name in active)
-        say(self.hint, f"{TOOLS[active[0]][1]} Press {active[0]} again to pan." if active else "")
+        say(self.hint, f"{TOOLS[active[0]][1]} Click its button again to pan." if active else "")
         self.brushes.setVisible(self._repainting is not None)
 
     def _result(self) -> Result:

@@ -167,6 +167,7 @@ def _rendered(finding: Finding) -> QImage | None:
 
 def _table(finding: Finding) -> QTableWidget:
     rows = finding.table.head(MOST_ROWS).round(3)
+    rows = rows.replace(dict.fromkeys(("figure", "method", "feature"), "_"), " ", regex=True)
     table = QTableWidget(*rows.shape)
     table.setHorizontalHeaderLabels([str(name).replace("_", " ") for name in rows.columns])
     table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)

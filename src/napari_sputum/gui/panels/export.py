@@ -44,6 +44,7 @@ class ExportDialog(QDialog):
         )
         self.folder = QLineEdit(str(home / f"results {time.strftime('%Y-%m-%d %H.%M.%S')}"))
         browse = QPushButton("Choose…")
+        browse.setAutoDefault(False)  # Enter exports
         browse.clicked.connect(self._browse)
         self.formats = {name: QCheckBox(title) for name, title in FORMATS.items()}
         self.formats["report"].setChecked(True)

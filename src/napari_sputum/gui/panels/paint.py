@@ -80,6 +80,12 @@ class PaintPanel(Panel):
         self.session.annotated.connect(self._sync)
         self.destroyed.connect(partial(self.viewport.layers.remove, TRUTH))
 
+    def hideEvent(self, event: Any) -> None:
+        """Put the brush down, or a click that is meant to select a cell would paint it."""
+        super().hideEvent(event)
+        if not event.spontaneous() and (layer := self.viewport.layers.get(TRUTH)) is not None:
+            layer.mode = "pan_zoom"
+
     def paint(self, name: str) -> None:
         self.session.workbook().project.claim()
         self.viewport.pointer.use_tool(None)

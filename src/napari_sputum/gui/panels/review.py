@@ -163,7 +163,8 @@ class ReviewPanel(Panel):
         if found:
             self._describe(*found)
         else:
-            self.about.setText(f"{len(self.cells):,} cells. Click one, or press an arrow key.")
+            hint = f"{len(self.cells):,} cells. Click one, or press an arrow key."
+            self.about.setText(hint if len(self.cells) else "")
             self.ranges.plot({}, np.zeros(0))
             self.curvature.plot(np.zeros(0))
 

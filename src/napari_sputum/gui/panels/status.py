@@ -4,12 +4,13 @@ import time
 
 import napari
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QProgressBar, QStackedWidget
+from qtpy.QtWidgets import QProgressBar
 
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.state.runner import Runner
 from napari_sputum.gui.widgets.basics import row, text
 
+LINE_HEIGHT = 26
 SHOW_AFTER = 0.5
 """Seconds. Work that is quicker than this shows no bar, which would only flicker."""
 
@@ -34,11 +35,12 @@ class StatusPanel(Panel):
         self.summary, self.bar = text(), QProgressBar()
         self.bar.setRange(0, 100)
         self.cancel = self.button("Cancel", self._cancel)
-        progress, self._line = Panel(napari_viewer), QStackedWidget()
-        progress.add(row(self.bar, self.cancel, wide=0))
-        self._line.addWidget(self.summary)
-        self._line.addWidget(progress)
-        self.add(self.actions_row, self._line)
+        self._progress = Panel(napari_viewer)
+        self._progress.add(row(self.bar, self.cancel, wide=0))
+        self._progress.hide()
+        for line in (self.summary, self._progress):  # so that swapping them moves nothing
+            line.setMinimumHeight(LINE_HEIGHT)
+        self.add(self.actions_row, self.summary, self._progress)
         self._ticker = QTimer(self)
         self._ticker.timeout.connect(self._tick)
         self._ticker.start(100)
@@ -73,7 +75,8 @@ class StatusPanel(Panel):
     def _tick(self) -> None:
         request = runner.current if (runner := self._busiest()) else None
         elapsed = time.monotonic() - request.started if request else 0
-        self._line.setCurrentIndex(int(elapsed > SHOW_AFTER))
+        self.summary.setVisible(elapsed <= SHOW_AFTER)
+        self._progress.setVisible(elapsed > SHOW_AFTER)
         if request and elapsed > SHOW_AFTER:
             self.bar.setUpdatesEnabled(False)  # or it paints the whole window, there and then
             self.bar.setFormat(f"{request.title} %p%{time_left(elapsed, request.share)}")

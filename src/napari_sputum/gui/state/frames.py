@@ -101,8 +101,9 @@ class LiveRun(NamedTuple):
         known = known if known and known.picture.digest == picture.digest else None
         if picture.is_slide and (screened := self._screened(known)):
             return screened
-        if known and earlier is None:
-            request.deliver(listeners.known_cells, earlier := frame_of(known, window, None, None))
+        if known and (earlier is None or earlier.mask is None):  # the stages will take a while
+            earlier = frame_of(known, window, None, earlier)
+            request.deliver(listeners.known_cells, earlier)
         stages = self.stages or stages_for(picture, window, shelf.single_cell)
         request.deliver(listeners.stages, stages)
         detection = stages.detect(shelf.settings, shelf.model, part(request.progress, 0, 0.4))

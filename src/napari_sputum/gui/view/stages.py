@@ -19,7 +19,7 @@ NUCLEUS_MASK, REGIONS = "nucleus mask", "regions before merging"
 STYLES: dict[str, dict[str, Any]] = {
     PROBABILITY: {"colormap": "viridis", "contrast_limits": (0, FULL), "opacity": 0.7},
     CELL_MASK: {"colormap": label_colours("#F0E442"), "opacity": 0.4},
-    NUCLEUS_MASK: {"colormap": label_colours("#00E5FF"), "opacity": 0.5},
+    NUCLEUS_MASK: {"colormap": label_colours("#76FF03"), "opacity": 0.6},
     REGIONS: {"opacity": 0.6},
 }
 ALWAYS_LISTED = PROBABILITY, CELL_MASK

@@ -2,10 +2,11 @@
 
 import html
 from collections import OrderedDict
+from functools import partial
 from typing import Any
 
 from qtpy.QtCore import QEvent, QRect, Qt, Signal
-from qtpy.QtGui import QColor, QImage, QPen
+from qtpy.QtGui import QColor, QImage, QKeySequence, QPen, QShortcut
 from qtpy.QtWidgets import QAbstractScrollArea, QToolTip
 
 from napari_sputum.arrays import Array
@@ -19,6 +20,7 @@ from napari_sputum.review.pictures import thumbnail
 SIDE, CAPTION, GAP = 80, 16, 4
 WIDTH, HEIGHT = SIDE + GAP, SIDE + CAPTION + GAP
 KEPT = 2000
+ARROWS = {"Left": (0, -1), "Right": (0, 1), "Up": (-1, 0), "Down": (1, 0)}
 Key = tuple[object, float | None, int, int]
 
 
@@ -34,6 +36,8 @@ class Gallery(QAbstractScrollArea):
         self.setMinimumHeight(HEIGHT + 4)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
         self.verticalScrollBar().setSingleStep(HEIGHT // 3)
+        for key, step in ARROWS.items():  # wherever the focus is, as for the verdicts
+            QShortcut(QKeySequence(key), self).activated.connect(partial(self._move, *step))
         cells.modelReset.connect(self._lay_out)
         cells.dataChanged.connect(self._redraw)
 
@@ -79,19 +83,10 @@ class Gallery(QAbstractScrollArea):
         if (position := self._position_at(event.position().toPoint())) is not None:
             self.picked.emit(position)
 
-    def keyPressEvent(self, event: Any) -> None:
-        keys = Qt.Key
-        steps = {
-            keys.Key_Left: -1,
-            keys.Key_Right: 1,
-            keys.Key_Up: -self.across,
-            keys.Key_Down: self.across,
-        }
-        if event.key() in steps and len(self._cells):
-            position = 0 if self.current is None else self.current + steps[event.key()]
+    def _move(self, down: int, right: int) -> None:
+        if len(self._cells):
+            position = 0 if self.current is None else self.current + down * self.across + right
             self.picked.emit(min(max(position, 0), len(self._cells) - 1))
-        else:
-            super().keyPressEvent(event)
 
     def viewportEvent(self, event: Any) -> bool:
         if (
