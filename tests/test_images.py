@@ -162,3 +162,18 @@ def test_every_image_gets_a_name_of_its_own(tmp_path):
         (tmp_path / name).touch()
     names = name_images([tmp_path / "one", tmp_path / "two", tmp_path / "one" / "a.png"])
     assert set(names) == {"one/a.png", "two/a.png", "a.JPG", "deep/a.png"}
+
+
+def test_names_differ_in_more_than_case_where_they_can(tmp_path):
+    for name in ("one/a.png", "two/A.png"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).touch()
+    assert set(name_images([tmp_path / "one", tmp_path / "two"])) == {"one/a.png", "two/A.png"}
+
+
+def test_a_zarr_keeps_its_identity_when_a_file_manager_litters_it(tmp_path):
+    for folder, litter in (("clean", []), ("littered", [".DS_Store", "._zarr.json", "Thumbs.db"])):
+        (tmp_path / folder).mkdir()
+        for name in ("zarr.json", *litter):
+            (tmp_path / folder / name).write_text(name)
+    assert images.content_hash(tmp_path / "clean") == images.content_hash(tmp_path / "littered")

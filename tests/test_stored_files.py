@@ -153,3 +153,12 @@ def test_a_bad_table_names_the_line_and_the_cause(dataset, tmp_path, text, cause
     (folder / "points.csv").write_text(text)
     with pytest.raises(sputum.InputError, match=cause):
         read_dataset(folder)
+
+
+def test_two_spellings_of_an_accent_are_one_group_and_a_blank_size_is_the_sets(dataset, tmp_path):
+    folder = shutil.copytree(dataset, tmp_path / "set")
+    (folder / "points.csv").unlink()
+    text = "image,group,pixel_size_um\n0.png,M\u00fcller,0.3\n1.png,Mu\u0308ller,\n"
+    (folder / "labels.csv").write_text(text, encoding="utf-8")
+    found = [(image.group, image.open().pixel_size) for image in read_dataset(folder)]
+    assert found == [("Müller", 0.3), ("Müller", 0.25)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from json import JSONDecodeError
 from pathlib import Path
 
 
@@ -30,6 +31,8 @@ def explain(error: BaseException) -> str:
             f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
             for problem in error.errors()[:3]
         ).replace("Value error, ", "")
+    if isinstance(error, JSONDecodeError):
+        return f"it is not valid JSON ({error})"
     if isinstance(error, MemoryError):
         return "there is not enough memory"
     if isinstance(error, KeyError):

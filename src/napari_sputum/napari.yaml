@@ -1,5 +1,5 @@
 name: napari-sputum
-display_name: Sputum cytology
+display_name: napari-sputum
 visibility: public
 categories: [Annotation, Measurement, Segmentation]
 contributions:

@@ -48,7 +48,7 @@ def prefixed(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
 
 def check_format(stored: object, current: int) -> None:
     if not isinstance(stored, int) or stored < 1:
-        raise InputError("it states no format version")
+        raise InputError("its 'format' is missing, or not a whole number")
     if stored > current:
         raise InputError(
             f"it has the later format {stored}, and this version reads up to {current}; "

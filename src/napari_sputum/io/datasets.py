@@ -107,7 +107,8 @@ def _read(path: Path) -> pd.DataFrame:
         if "label" not in table and ("abnormal" in table or has_points):
             out["label"] = np.where(_flags(table, "abnormal"), "malignant", "benign")
         out["high_grade"] = _flags(table, "high_grade") if "high_grade" in table else False
-        out["pixel_size_um"] = numbers(table, "pixel_size_um") if "pixel_size_um" in table else 0.0
+        sizes = table.reindex(columns=["pixel_size_um"], fill_value="").replace("", "0")
+        out["pixel_size_um"] = numbers(sizes, "pixel_size_um")  # 0: the data set's
         return out
 
 

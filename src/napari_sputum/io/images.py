@@ -34,6 +34,8 @@ PROJECT_FOLDER = "sputum-project"
 OUTPUT_MARKER = ".sputum-output"
 """Left in every folder that results are written to, so that they are never taken for input."""
 
+CLUTTER = ".DS_Store", "._", "Thumbs.db", "desktop.ini"
+
 MICROMETRES = {
     "nm": 1e-3, "nanometer": 1e-3, "mm": 1e3, "millimeter": 1e3, "cm": 1e4, "inch": 25400.0,
     "µm": 1.0, "μm": 1.0, "um": 1.0, "\\u00B5m": 1.0, "micron": 1.0, "micrometer": 1.0,
@@ -67,12 +69,14 @@ def name_images(inputs: Iterable[Path]) -> dict[str, Path]:
         for path in find_images(root) if is_folder else [root]:
             depths.setdefault(path, len(path.relative_to(root).parts) or 1)
     while True:
-        named: dict[str, list[Path]] = {}
-        for path, depth in depths.items():
-            named.setdefault("/".join(path.parts[1:][-depth:]), []).append(path)
-        clashes = [path for paths in named.values() if len(paths) > 1 for path in paths]
+        names = {path: "/".join(path.parts[1:][-depth:]) for path, depth in depths.items()}
+        # On Windows and macOS, the outputs of `a.png` and another folder's `A.png` would be one.
+        folders: dict[str, set[Path]] = {}
+        for path, name in names.items():
+            folders.setdefault(name.casefold(), set()).add(path.parent)
+        clashes = [path for path, name in names.items() if len(folders[name.casefold()]) > 1]
         if not clashes:
-            return {name: paths[0] for name, paths in named.items()}
+            return {name: path for path, name in names.items()}
         if all(depths[path] >= len(path.parts) for path in clashes):
             raise InputError(f"{clashes[0]} and {clashes[1]} would get the same name.")
         depths.update({path: depths[path] + 1 for path in clashes})
@@ -88,9 +92,9 @@ def content_hash(path: Path) -> str:
 def _hash(path: Path, size: int, modified: int) -> str:
     digest = hashlib.sha256()
     if path.is_dir():
-        files = sorted(
-            file for file in path.rglob("*") if file.is_file() and file.name != ".DS_Store"
-        )
+        found = (file for file in path.rglob("*") if not file.name.startswith(CLUTTER))
+        # By parts, since Windows would sort paths without regard to case.
+        files = sorted(filter(Path.is_file, found), key=lambda file: file.parts)
         for file in files[:: 1 + len(files) // 200]:
             digest.update(content_hash(file).encode())
     else:

@@ -3,6 +3,7 @@
 import csv
 import io
 from pathlib import Path
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -33,7 +34,8 @@ def read_table(path: Path) -> pd.DataFrame:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise InputError(f"it is larger than {MAX_TABLE_BYTES:,} bytes")
         try:
-            text = path.read_text(encoding="utf-8-sig")
+            # One spelling of each accent, or a patient could count as two groups.
+            text = normalize("NFC", path.read_text(encoding="utf-8-sig"))
         except UnicodeDecodeError as error:
             raise InputError("it is not UTF-8; save it as 'CSV UTF-8'") from error
         for separator in ",;\t":
