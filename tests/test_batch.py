@@ -199,6 +199,11 @@ def write_slide(path, rgb, version=None):
                 for n in range(3)
             ],
         }
+        if version == "0.6":
+            pyramid["coordinateSystems"] = [{"name": "glass", "axes": pyramid.pop("axes")}]
+            for level in pyramid["datasets"]:
+                steps = {"type": "sequence", "transformations": level["coordinateTransformations"]}
+                level["coordinateTransformations"] = [steps | {"output": {"name": "glass"}}]
         described = {"multiscales": [pyramid], "version": version}
         group.attrs.update(described if version == "0.4" else {"ome": described})
         return
@@ -219,7 +224,7 @@ def write_slide(path, rgb, version=None):
 @pytest.mark.usefixtures("small_slides")
 @pytest.mark.parametrize(
     ("name", "version"),
-    [("s.ome.tif", None), ("s.svs", None), ("s.ome.zarr", "0.4"), ("s.zarr", "0.5")],
+    [("s.ome.tif", None), ("s.svs", None), *[("s.zarr", v) for v in ("0.4", "0.5", "0.6")]],
 )
 def test_slides_open_lazily_with_their_pixel_size(tmp_path, field, result, name, version):
     if name.endswith(".svs"):

@@ -144,7 +144,8 @@ class Result:
             return f"The median nucleus is {diameter:.1f} µm wide"
         share = np.mean(self._scored["call"] == MALIGNANT)
         is_default = self.settings.classification == ClassificationSettings()
-        is_telling = is_default and len(areas) >= 20 and self.picture.scale_source != "file"
+        is_calibrated = is_default and not self.model.departures(self.settings)
+        is_telling = is_calibrated and len(areas) >= 20 and self.picture.scale_source != "file"
         if is_telling and share > PLAUSIBLE_MALIGNANT_SHARE:
             return f"{share:.0%} of the cells are called malignant, which is unusual"
         return ""

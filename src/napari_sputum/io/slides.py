@@ -23,22 +23,31 @@ def open_tiff_levels(path: Path, count: int) -> list[Plane]:
 
 
 def open_zarr(path: Path) -> tuple[list[Plane], float | None]:
-    """OME-Zarr 0.4 or 0.5."""
+    """OME-Zarr 0.4 to 0.6."""
     group = zarr.open_group(path, mode="r")
     attributes: Any = dict(group.attrs)
     if "bioformats2raw.layout" in attributes.get("ome", attributes):
         return open_zarr(path / "0")
     pyramid = attributes.get("ome", attributes)["multiscales"][0]
     levels: list[Any] = [group[dataset["path"]] for dataset in pyramid["datasets"]]
-    for axis, length in zip(pyramid["axes"], levels[0].shape, strict=True):
+    axes, steps = _axes_and_steps(pyramid)
+    for axis, length in zip(axes, levels[0].shape, strict=True):
         if axis["name"] in ("z", "t") and length > 1:
             raise InputError(f"it is a stack of {length} planes; save one RGB plane")
-    x = [axis["name"] for axis in pyramid["axes"]].index("x")
-    size = MICROMETRES.get(pyramid["axes"][x].get("unit", ""), 0)
-    for owner in (pyramid["datasets"][0], pyramid):
-        for step in owner.get("coordinateTransformations", []):
-            size *= step["scale"][x] if step["type"] == "scale" else 1
+    x = [axis["name"] for axis in axes].index("x")
+    size = MICROMETRES.get(axes[x].get("unit", ""), 0)
+    for step in steps:
+        size *= step["scale"][x] if step["type"] == "scale" else 1
     return [Plane(level) for level in levels], size
+
+
+def _axes_and_steps(pyramid: dict[str, Any]) -> tuple[list[Any], list[Any]]:
+    """A multiscale's axes, and the transformations from its finest level to their units."""
+    steps = pyramid["datasets"][0].get("coordinateTransformations", [])
+    if "coordinateSystems" not in pyramid:  # before 0.6
+        return pyramid["axes"], steps + pyramid.get("coordinateTransformations", [])
+    systems = {system["name"]: system["axes"] for system in pyramid["coordinateSystems"]}
+    return systems[steps[0]["output"]["name"]], steps[0].get("transformations", steps)
 
 
 def open_scanner(path: Path) -> tuple[list[Plane], float | None]:
