@@ -4,19 +4,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-import imagecodecs
-import numpy as np
-import tifffile
-
 import napari_sputum as sputum
 from benchmarks.common import (
     CROP,
     CROWDED,
-    CSF_FIELDS,
-    CSF_PIXEL_SIZE,
     DATA,
     FIELD,
-    SLIDE,
     header,
     line,
     seconds,
@@ -24,7 +17,6 @@ from benchmarks.common import (
 )
 from napari_sputum.catalogue import EXPORTS
 from napari_sputum.evaluation import EXPERIMENTS
-from napari_sputum.io.images import open_picture
 
 INPUTS = {
     "Crop": (CROP, 0.201, True),
@@ -80,62 +72,11 @@ def run() -> None:
         line("`--help`", min(command("--help")[0] for _ in range(3)))
         first = analyze(FIELD, 0.25, False, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=scratch))
         line("The first `analyze` after installing, which compiles", first)
+        evaluation = "evaluate", DATA / "herlev", "--only", "screening", "--out", scratch
+        line("Command line, `evaluate --only screening`, 139 Herlev cells", command(*evaluation)[0])
         line("Command line, 172 CRIC fields", analyze(FIELD.parent, 0.25, False))
     for name in EXPERIMENTS:
         line(
             f"`evaluate`, `{name}`, 139 Herlev cells",
             seconds(lambda n=name: sputum.evaluate(DATA / "herlev", experiments=[n]), 1, False),
         )
-
-
-def _repeated(path: Path, times: int) -> None:
-    """The slide several times over, one below the other, with one reduced level."""
-    slide = open_picture(SLIDE)
-    side = slide.box.right // 2048 * 2048
-    options = {"tile": (256, 256), "compression": "jpeg", "photometric": "ycbcr", "dtype": np.uint8}
-    with tifffile.TiffWriter(path, ome=True, bigtiff=True) as file:
-        for wanted in (slide.scale, 2.1):
-            level, shrink = slide.level_for(wanted)
-            length = round(side / shrink)
-            pixels = slide.pyramid.levels[level][:length, :length]
-            corners = range(0, length, 256)
-            tiles = [
-                imagecodecs.jpeg8_encode(
-                    pixels[y : y + 256, x : x + 256].copy(), level=90, subsampling="420"
-                )
-                for y in corners
-                for x in corners
-            ]
-            about = (
-                {"subfiletype": 1}
-                if level
-                else {"subifds": 1, "metadata": {"PhysicalSizeX": slide.scale}}
-            )
-            file.write(iter(tiles * times), shape=(length * times, length, 3), **options, **about)
-
-
-def _files_to_files(paths: list[Path], scratch: str) -> float:
-    """Seconds a pixel, from reading to the written results, in a process that is warm."""
-    duration = seconds(
-        lambda: sputum.analyze_files(paths, tempfile.mkdtemp(dir=scratch), CSF_PIXEL_SIZE), 1, False
-    )
-    return duration / sum(open_picture(path).box.area for path in paths)
-
-
-def run_slides() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        fields = np.median([_files_to_files(CSF_FIELDS, scratch) for _ in range(6)][1:])
-        slide = _files_to_files([SLIDE], scratch)
-        header("From file to results", "Time a megapixel", "Over the fields'")
-        line("The three CSF fields", fields * 1e6, "")
-        line("The CSF slide", slide * 1e6, f"{slide / fields:.2f}×")
-        header("Command line", "Megapixels", "Time", "Peak memory")
-        _repeated(large := Path(scratch, "large.ome.tif"), 15)
-        for name, path in (("The CSF slide", SLIDE), ("Its pixels repeated", large)):
-            duration, memory = command("analyze", path, "--out", Path(scratch, path.stem))
-            line(
-                name,
-                f"{open_picture(path).box.area / 1e6:,.0f}",
-                duration,
-                f"{memory / 1e9:.2f} GB",
-            )
