@@ -130,7 +130,9 @@ def _tried(cases: Callable[[Path, float], Iterator[Case]], share: float) -> dict
     with tempfile.TemporaryDirectory() as scratch:
         for name, words in cases(Path(scratch), share):
             run = watch([sys.executable, *words], cap=CAP)
-            refused = any(phrase in run.errors for phrase in ("the limit is", "larger than"))
+            refused = any(
+                phrase in run.errors for phrase in ("limit is", "larger than", "more than")
+            )
             fault = f"FAILED: {run.errors.strip()[-200:]}"
             outcomes[name] = (
                 [run.seconds, fault if run.status else f"{run.peak / 1e9:.1f} GB"]
