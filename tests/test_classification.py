@@ -152,7 +152,7 @@ def test_tuning_that_leaves_the_classifier_behind_is_reported(result):
         result, settings=DEFAULT.changed({"segmentation.nucleus_threshold": 0.2})
     )
     assert "uncalibrated" in tuned.cautions[0]
-    assert "segmentation.nucleus_threshold" in tuned.cautions[0]
+    assert "Segmentation › Outline threshold" in tuned.cautions[0]
 
 
 def examples_from(results, rename):

@@ -102,7 +102,7 @@ def test_a_caution_or_a_progress_bar_moves_no_control(user, folder):
     user.wait()
     before = slider.mapToGlobal(slider.rect().center())
     user.set("segmentation.nucleus_threshold", 0.8)
-    assert user.dock.notices.cautions.isVisible()
+    assert "Segmentation › Outline threshold" in user.dock.notices.cautions.text()
     assert slider.mapToGlobal(slider.rect().center()) == before
     gate = threading.Event()
     user.session.start_job("Exporting", lambda _: gate.wait(30), lambda _: None)

@@ -15,7 +15,7 @@ from napari_sputum.classification.classifier import Classifier, inputs
 from napari_sputum.classification.lesson import Lesson
 from napari_sputum.detection.colours import Colours
 from napari_sputum.networks import BUNDLED
-from napari_sputum.settings import ClassificationSettings, Settings
+from napari_sputum.settings import ClassificationSettings, Settings, declared
 
 CUTS = (
     "threshold",
@@ -137,7 +137,11 @@ class Model:
             now = {key: value for key, value in now.items() if key.split(".")[1] not in CUTS}
         else:
             then, now = self.reference_for(settings).upstream, settings.upstream()
-        changed = [key for key, value in now.items() if then.get(key, value) != value]
+        changed = [
+            f"{key.partition('.')[0].capitalize()} › {declared(key).title}"
+            for key, value in now.items()
+            if then.get(key, value) != value
+        ]
         if self.lesson and not self.lesson_for(settings):
             changed.append("the lesson from verdicts, which these settings cannot use")
         if self._uses_painting(settings):
