@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import napari_sputum as sputum
@@ -32,6 +33,13 @@ def command(*arguments: object, **environment: str) -> tuple[float, int]:
     return run.seconds, run.peak
 
 
+def time_exports(results: list[sputum.Result], names: list[str], out: str, **timing: int) -> None:
+    """A line for what is always written, and one with each further format."""
+    for formats in [[], *([name] for name in names)]:
+        times = [seconds(partial(sputum.export, one, out, formats), **timing) for one in results]
+        line(f"Export, with `{formats[0]}`" if formats else "Export, tables and labels", *times)
+
+
 def run() -> None:
     header("Work", *INPUTS)
     variants = {"default": sputum.Settings(), "paper": sputum.Settings.preset("paper")}
@@ -47,12 +55,7 @@ def run() -> None:
         sputum.analyze(path, size, single_cell=single) for path, size, single in INPUTS.values()
     ]
     with tempfile.TemporaryDirectory() as scratch:
-        for formats in [[], *([name] for name in EXPORTS if name != "dataset")]:
-            times = [
-                seconds(lambda r=result, f=formats: sputum.export(r, scratch, f), 3)
-                for result in results
-            ]
-            line(f"Export, with `{formats[0]}`" if formats else "Export, tables and labels", *times)
+        time_exports(results, [name for name in EXPORTS if name != "dataset"], scratch, repeats=3)
 
         def analyze(path: Path, size: float, single: bool, **environment: str) -> float:
             out = tempfile.mkdtemp(dir=scratch)

@@ -10,7 +10,7 @@ import tifffile
 
 import napari_sputum as sputum
 from benchmarks.common import CSF_FIELDS, CSF_PIXEL_SIZE, SLIDE, header, line, seconds
-from benchmarks.interfaces import command
+from benchmarks.interfaces import command, time_exports
 from napari_sputum.io.images import open_picture
 
 
@@ -61,13 +61,8 @@ def run() -> None:
             start = time.perf_counter()
             results[preset] = sputum.analyze(SLIDE, None, preset).scored()
             line(f"`{preset}`", time.perf_counter() - start)
-        for formats in ([], ["geojson"], ["imagej"], ["coco"], ["report"]):
-            duration = seconds(
-                lambda f=formats: sputum.export(results["default"], scratch, f), 1, False
-            )
-            line(
-                f"Export, with `{formats[0]}`" if formats else "Export, tables and labels", duration
-            )
+        formats = ["geojson", "imagej", "coco", "report"]
+        time_exports([results["default"]], formats, scratch, repeats=1, warm_up=False)
         header("Command line", "Megapixels", "Time", "Peak memory")
         _repeated(large := Path(scratch, "large.ome.tif"), 15)
         for name, path in (("The CSF slide", SLIDE), ("Its pixels repeated", large)):

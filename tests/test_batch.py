@@ -224,7 +224,13 @@ def write_slide(path, rgb, version=None):
 @pytest.mark.usefixtures("small_slides")
 @pytest.mark.parametrize(
     ("name", "version"),
-    [("s.ome.tif", None), ("s.svs", None), *[("s.zarr", v) for v in ("0.4", "0.5", "0.6")]],
+    [
+        ("s.ome.tif", None),
+        ("s.svs", None),
+        ("s.ome.zarr", "0.4"),
+        ("s.zarr", "0.5"),
+        ("s.zarr", "0.6"),
+    ],
 )
 def test_slides_open_lazily_with_their_pixel_size(tmp_path, field, result, name, version):
     if name.endswith(".svs"):

@@ -1,7 +1,6 @@
 """Array types, rectangles, and the way loops are compiled and spread over cores."""
 
 import os
-import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -18,7 +17,6 @@ Progress = Callable[[float], None]
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
-_THREAD_NAME = "sputum-core"
 
 
 def no_progress(share: float) -> None:
@@ -43,13 +41,11 @@ def core_count() -> int:
 
 @cache
 def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(core_count(), _THREAD_NAME)
+    return ThreadPoolExecutor(core_count(), "sputum-core")
 
 
 def in_parallel(function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
-    """Map over threads. (numba's own pool aborts under two callers.)"""
-    if threading.current_thread().name.startswith(_THREAD_NAME):  # it would wait for itself
-        return list(map(function, items))
+    """Map over threads. Not re-entrant. (numba's own pool aborts under two callers.)"""
     return list(_threads().map(function, items))
 
 

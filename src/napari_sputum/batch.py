@@ -146,7 +146,7 @@ class Batch:
             image = picture.digest, picture.scale
         except REFUSALS as error:
             return outcome_of(job, None, explain(error))
-        colours = self.model.colours if self.settings.detection.method == "bayes" else None
+        colours = self.model.colours_for(self.settings)
 
         def measure(tile: Box) -> Cells:
             if (cells := self.cache.get(*image, tile)) is not None:

@@ -32,7 +32,7 @@ MARGIN = 56.0
 
 def upstream_key(settings: Settings, model: Model) -> str:
     """Equal whenever the same cells would be found and measured."""
-    painted = model.colours if settings.detection.method == "bayes" else None
+    painted = model.colours_for(settings)
     return settings.measurement_key() + (painted.digest if painted else "")
 
 

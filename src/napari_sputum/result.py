@@ -123,19 +123,19 @@ class Result:
     @property
     def cautions(self) -> list[str]:
         """Reasons to distrust this result as a whole."""
-        notes = []
+        notes, changed = [], self.model.departures(self.settings)
         if self.picture.scale_source == "assumed":
             notes.append(f"The pixel size of {self.picture.scale:g} µm is assumed, not measured.")
-        if sign := self._sign_of_a_wrong_scale():
+        if sign := self._sign_of_a_wrong_scale(is_calibrated=not changed):
             notes.append(f"{sign}: check the pixel size.")
-        if changed := self.model.departures(self.settings):
+        if changed:
             more = f" and {len(changed) - 2} more" if len(changed) > 2 else ""
             notes.append(
                 f"Scores are uncalibrated after changes to {', '.join(changed[:2])}{more}."
             )
         return notes
 
-    def _sign_of_a_wrong_scale(self) -> str:
+    def _sign_of_a_wrong_scale(self, is_calibrated: bool) -> str:
         areas = self._scored["nucleus_area_um2"]
         if len(areas) < 5:
             return ""
@@ -144,9 +144,8 @@ class Result:
             return f"The median nucleus is {diameter:.1f} µm wide"
         share = np.mean(self._scored["call"] == MALIGNANT)
         is_default = self.settings.classification == ClassificationSettings()
-        is_calibrated = is_default and not self.model.departures(self.settings)
-        is_telling = is_calibrated and len(areas) >= 20 and self.picture.scale_source != "file"
-        if is_telling and share > PLAUSIBLE_MALIGNANT_SHARE:
+        is_telling = is_default and is_calibrated and len(areas) >= 20
+        if is_telling and self.picture.scale_source != "file" and share > PLAUSIBLE_MALIGNANT_SHARE:
             return f"{share:.0%} of the cells are called malignant, which is unusual"
         return ""
 

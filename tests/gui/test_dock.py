@@ -48,7 +48,7 @@ def test_the_dock_reads_a_mixed_folder_as_python_does(user, tmp_path, field, res
     user.wait()
     user.click(user.dock.status.analyze)
     assert sorted(user.session.book.project.images) == sorted([*SAVED_AS, *LOSSY, *BLANK, *REFUSED])
-    user.session.open_path(tmp_path / "mixed" / "in", 0.25)
+    user.session.open_path(tmp_path / "mixed" / "in", 0.25)  # each subfolder has its own size
     user.wait()
     for name in SAVED_AS:
         same_cells(user.choose(user.dock.images, name), result)

@@ -121,6 +121,10 @@ class Model:
         usable = self.lesson and (settings.needs_embedding or not self.lesson.embedding_size)
         return self.lesson if usable else None
 
+    def colours_for(self, settings: Settings) -> Colours | None:
+        """Its own colours, if these settings detect with them."""
+        return self.colours if settings.detection.method == "bayes" else None
+
     def description(self, settings: Settings) -> str:
         trained_on = self.reference_for(settings).trained_on
         taught = f" Then taught {self.taught_on}." if self.lesson_for(settings) else ""
@@ -128,7 +132,7 @@ class Model:
         return f"{self.name}. Trained on {trained_on}.{taught}{painted}"
 
     def _uses_painting(self, settings: Settings) -> bool:
-        return bool(self.colours and settings.detection.method == "bayes" and not self.reference)
+        return bool(self.colours_for(settings) and not self.reference)
 
     def departures(self, settings: Settings) -> list[str]:
         """What has changed since the classifier was fitted, leaving its scores uncalibrated."""

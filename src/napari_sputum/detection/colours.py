@@ -35,6 +35,12 @@ class Colours:
         return cls._tallied(pack(rgb), np.stack([~is_cell, is_cell]))
 
     @classmethod
+    def painted(cls, rgb: Array, truth: Array) -> "Colours":
+        """Count an image's pixels whose truth is cell (1) or background (0), and not unknown."""
+        known = truth >= 0
+        return cls.count(rgb[known], truth[known] == 1)
+
+    @classmethod
     def summed(cls, parts: Iterable["Colours"]) -> "Colours":
         every = [cls(np.zeros(0, np.uint32), np.zeros((2, 0), np.uint32)), *parts]
         return cls._tallied(

@@ -69,10 +69,7 @@ def sweep(counts: Array, settings: DetectionSettings) -> pd.DataFrame:
 
 
 def painted_colours(sample: Sample) -> Colours:
-    known = sample.truth.cell >= 0
-    return Colours.count(
-        sample.cut(sample.stages.field.balanced)[known], sample.truth.cell[known] == 1
-    )
+    return Colours.painted(sample.cut(sample.stages.field.balanced), sample.truth.cell)
 
 
 def run(study: Study) -> list[Finding]:

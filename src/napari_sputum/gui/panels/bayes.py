@@ -93,8 +93,6 @@ def _painted_colours(project: Project, name: str, notes: Annotations) -> Colours
     picture = project.picture(name)
     picture = picture.scaled(picture.pixel_size or 0.25)  # colours do not depend on the scale
     return Colours.summed(
-        Colours.count(
-            picture.field(truth.box).balanced[truth.cell >= 0], truth.cell[truth.cell >= 0] == 1
-        )
+        Colours.painted(picture.field(truth.box).balanced, truth.cell)
         for truth in notes.pixel_truth(tiles(picture))
     )

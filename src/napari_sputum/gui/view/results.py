@@ -150,8 +150,8 @@ class ResultLayers(QObject):
         else:
             self._redraw.blank(MARKER)
 
-    def _ring(self, role: str, at: Any, width: float, colour: str, **style: Any) -> None:
-        style |= {
+    def _ring(self, role: str, at: Any, width: float, colour: str) -> None:
+        style = {
             "face_color": "transparent",
             "border_color": colour,
             "canvas_size_limits": (2, 10_000),

@@ -57,7 +57,7 @@ class StageLayers(QObject):
 
     def _analysed(self) -> None:
         frame = self._session.live.frame
-        if frame and frame.mask is None:  # of a whole slide, whose stages are not kept
+        if frame and frame.mask is None:  # a slide's, or stored cells ahead of their stages
             self._withdraw(*STYLES)
 
     def _forget(self) -> None:
