@@ -10,6 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import napari_sputum as sputum
 from benchmarks.common import CROWDED, CSF_FIELDS, CSF_PIXEL_SIZE, header, line, seconds
+from napari_sputum.bundles import Bundle
 from napari_sputum.detection import bayes, detect
 from napari_sputum.evaluation.detection import level_counts, sweep
 from napari_sputum.field import Field
@@ -46,16 +47,20 @@ def _bayes(field: Field) -> None:
         theirs = seconds(
             lambda h=histogram: cv2.calcBackProject([converted()], [0, 1, 2], h, ranges, 1), 15
         )
-        ours = seconds(lambda s=settings: bayes.probability(field, s), 15)
+        ours = seconds(lambda s=settings: bayes.probability(field, s, Bundle.default()), 15)
         compare(f"Bayes, {space}", ours, "OpenCV `calcBackProject`", theirs)
 
         def first_sight(settings: DetectionSettings = settings) -> None:
             bayes._posteriors.cache_clear()
-            bayes.probability(field, settings)
+            bayes.probability(field, settings, Bundle.default())
 
         if space == "rgb":
             other = open_picture(CSF_FIELDS[1]).scaled(CSF_PIXEL_SIZE).field()
-            unseen = seconds(lambda s=settings, f=other: bayes.probability(f, s), 1, warm_up=False)
+            unseen = seconds(
+                lambda s=settings, f=other: bayes.probability(f, s, Bundle.default()),
+                1,
+                warm_up=False,
+            )
             compare("Bayes, rgb, first sight of the next field", unseen, "the same", theirs)
             compare(
                 "Bayes, rgb, before any colour is known", seconds(first_sight), "the same", theirs
@@ -133,9 +138,12 @@ def run() -> None:
     _whole_field("CSF", field.rgb, CSF_PIXEL_SIZE)
     _whole_field("a crowded CRIC field, 1280×960", open_picture(CROWDED).read(), 0.25)
     settings, truth = DetectionSettings(method="bayes"), in_cells.astype(np.int8)
-    once = seconds(lambda: detect(field, settings), 15)
+    once = seconds(lambda: detect(field, settings, Bundle.default()), 15)
     curve = seconds(
-        lambda: sweep(level_counts(bayes.probability(field, settings), truth), settings), 15
+        lambda: sweep(
+            level_counts(bayes.probability(field, settings, Bundle.default()), truth), settings
+        ),
+        15,
     )
     line(
         "ROC over 100 values of λ",

@@ -4,6 +4,7 @@ from scipy import ndimage
 from skimage import color
 
 from napari_sputum import InputError, Settings
+from napari_sputum.bundles import Bundle
 from napari_sputum.detection import FULL, bayes, detect
 from napari_sputum.detection.colours import Colours, pack
 from napari_sputum.detection.specks import flip_small_parts
@@ -41,7 +42,7 @@ def test_a_pixel_is_cell_when_its_odds_exceed_lambda(space, loss_ratio, is_cell)
     rgb = np.array([pink] * 400 + [white] * 600, np.uint8)
     colours = Colours.count(rgb, np.arange(1000) < 300)  # pink is cell 300 times, and not 100 times
     settings = DetectionSettings(method="bayes", colour_space=space, loss_ratio=loss_ratio, **RAW)
-    found = detect(balanced_field([[pink, white]]), settings, colours)
+    found = detect(balanced_field([[pink, white]]), settings, Bundle.default(), colours)
     assert found.mask.tolist() == [[is_cell, False]]
     assert found.probability[0, 0] / FULL == pytest.approx(0.75, abs=0.001)
 
@@ -53,14 +54,16 @@ def test_a_few_painted_pixels_cover_the_whole_field(field, bins):
     colours = Colours.count(
         whole.balanced.reshape(-1, 3)[painted], field.cells.ravel()[painted] > 0
     )
-    mask = detect(whole, DetectionSettings(method="bayes", bins=bins), colours).mask
+    mask = detect(
+        whole, DetectionSettings(method="bayes", bins=bins), Bundle.default(), colours
+    ).mask
     assert np.mean(mask == (field.cells > 0)) > 0.97
 
 
 @pytest.mark.parametrize("method", ["bayes", "network"])
 def test_a_tinted_background_is_taken_out(field, method):
     lilac = (field.rgb * [0.8, 0.7, 0.9]).astype(np.uint8)
-    mask = detect(Field.whole(lilac, 0.25), DetectionSettings(method=method)).mask
+    mask = detect(Field.whole(lilac, 0.25), DetectionSettings(method=method), Bundle.default()).mask
     assert np.mean(mask == (field.cells > 0)) > 0.96
 
 
@@ -89,7 +92,7 @@ def test_dye_rules_follow_their_formulas(dye, theta, rules):
         nucleus_theta=40,
         **RAW,
     )
-    assert np.array_equal(detect(balanced_field(rgb), settings).mask, expected)
+    assert np.array_equal(detect(balanced_field(rgb), settings, Bundle.default()).mask, expected)
 
 
 @pytest.mark.parametrize("seed", range(6))

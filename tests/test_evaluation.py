@@ -9,6 +9,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import napari_sputum as sputum
+from napari_sputum.bundles import Bundle
 from napari_sputum.classification.classifier import Classifier
 from napari_sputum.detection import detect
 from napari_sputum.evaluation.classifiers import cross_validate
@@ -52,9 +53,13 @@ def test_the_one_pass_roc_equals_separate_detections(field, method):
     )
     truth = (field.cells > 0).astype(np.int8)
     truth[:100] = -1
-    curve = sweep(level_counts(detect(whole, settings).probability, truth), settings)
+    curve = sweep(
+        level_counts(detect(whole, settings, Bundle.default()).probability, truth), settings
+    )
     for row in curve[::20].itertuples():
-        mask = detect(whole, settings.model_copy(update={row.setting: row.value})).mask
+        mask = detect(
+            whole, settings.model_copy(update={row.setting: row.value}), Bundle.default()
+        ).mask
         assert rates(confusion(truth, mask))["dice"] == pytest.approx(row.dice)
 
 

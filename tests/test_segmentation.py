@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
 import napari_sputum as sputum
+from napari_sputum.bundles import Bundle
 from napari_sputum.field import Field
 from napari_sputum.segmentation import segment
 from napari_sputum.segmentation.active_contour import evolve
@@ -36,7 +37,9 @@ def segmented(shades, single_cell=True, method="mean_shift", **settings):
     field = Field.whole(
         np.dstack([grey * 0.9, grey * 0.85, grey]).astype(np.uint8), 0.25, single_cell
     )
-    return segment(field, shades[0][0], SegmentationSettings(method=method, **settings))
+    return segment(
+        field, shades[0][0], SegmentationSettings(method=method, **settings), Bundle.default()
+    )
 
 
 def exact_mean_shift(points):

@@ -99,7 +99,7 @@ def test_a_later_format_is_named_as_such(copy, pattern):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda header, arrays: header.update(format=2), "later format 2"),
+        (lambda header, arrays: header.update(format=9), "later format 9"),
         (lambda header, arrays: header["lesson"]["features"].append("ploidy"), "lacks: ploidy"),
         (lambda header, arrays: header.update(patch_network="0"), "another patch network"),
         (lambda header, arrays: arrays.pop("malignant"), "'malignant' is missing"),

@@ -49,8 +49,8 @@ def _chosen(
         return project.state.settings, project.model()
     model = model or Model()
     if isinstance(settings, str):
-        return Settings.preset(settings), model
-    return settings or model.settings or Settings(), model
+        return model.bundle.settings(settings), model
+    return settings or model.settings or model.bundle.settings(), model
 
 
 def _are_crops(inputs: list[Path], single_cell: bool) -> bool:
@@ -178,7 +178,7 @@ def train(
             return dataclasses.replace(model, name="Painted colours", seen=study.hashes), None
     if from_scratch:
         return dataclasses.replace(
-            fit_afresh(study.examples, settings), colours=model.colours
+            fit_afresh(study.examples, settings, model.bundle), colours=model.colours
         ), None
     return teach(model, study.examples, settings)
 

@@ -153,7 +153,13 @@ class Batch:
                 return cells
             if workers and picture.path:
                 task = backends.Task(
-                    picture.path, *image, tile, self.settings, colours, self.single_cell
+                    picture.path,
+                    *image,
+                    tile,
+                    self.settings,
+                    self.model.bundle,
+                    colours,
+                    self.single_cell,
                 )
                 cells = workers.run(task)
             else:

@@ -48,12 +48,27 @@ LEARNED = {
 }
 # fmt: on
 FEATURES = MEASURED | LEARNED
+LOG_ODDS = ("atypia", "debris")
+"""The outputs of a patch network that gives the `LEARNED` features itself, and no types."""
 PAPER_FEATURES = tuple(MEASURED)[:6]
 
 BENIGN, MALIGNANT, DEBRIS, UNSCORED, UNSURE = "benign", "malignant", "debris", "unscored", "unsure"
 CALLS = (MALIGNANT, BENIGN, DEBRIS, UNSCORED)
 CountsAs = Literal["benign", "malignant", "debris"]
 """The call that a class of the user's own stands for."""
+
+TUMOUR, ARTEFACT, OTHER = "tumour", "artefact", "other"
+CELL_TYPES = {
+    "squamous": BENIGN,
+    "bronchial": BENIGN,
+    "macrophage": BENIGN,
+    "neutrophil": DEBRIS,
+    "lymphocyte": DEBRIS,
+    TUMOUR: MALIGNANT,
+    ARTEFACT: DEBRIS,
+    OTHER: None,
+}
+"""Each type, and the call that goes with it. `other` goes with any call but malignant."""
 
 COLOURS = {
     MALIGNANT: "#D55E00",
@@ -69,6 +84,9 @@ def colour_of(name: str) -> str:
     """The users' own classes share one colour."""
     return COLOURS.get(name, "#009E73")
 
+
+UNJUDGED = ("blurred", "too thick", "not cytology")
+"""The reasons why a part of an image cannot be judged."""
 
 FLAGS = {
     "edge": "The image's edge cuts the nucleus.",

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from napari_sputum.arrays import Box, Progress, no_progress
+from napari_sputum.bundles import Bundle
 from napari_sputum.cells import Cells
 from napari_sputum.classification.model import Model
 from napari_sputum.detection import Detection, detect
@@ -33,7 +34,7 @@ MARGIN = 56.0
 def upstream_key(settings: Settings, model: Model) -> str:
     """Equal whenever the same cells would be found and measured."""
     painted = model.colours_for(settings)
-    return settings.measurement_key() + (painted.digest if painted else "")
+    return model.bundle.digest + settings.measurement_key() + (painted.digest if painted else "")
 
 
 class Stages:
@@ -54,8 +55,8 @@ class Stages:
     ) -> Detection:
         return self._cached(
             "detection",
-            (settings.detection, model.colours),
-            lambda: detect(self.field, settings.detection, model.colours, progress),
+            (settings.detection, model.bundle, model.colours),
+            lambda: detect(self.field, settings.detection, model.bundle, model.colours, progress),
         )
 
     def segment(
@@ -63,9 +64,11 @@ class Stages:
     ) -> Segmentation:
         def compute() -> Segmentation:
             mask = self.detect(settings, model, part(progress, 0, 0.5)).mask
-            return segment(self.field, mask, settings.segmentation, part(progress, 0.5, 1))
+            return segment(
+                self.field, mask, settings.segmentation, model.bundle, part(progress, 0.5, 1)
+            )
 
-        key = settings.detection, model.colours, settings.segmentation
+        key = settings.detection, model.bundle, model.colours, settings.segmentation
         return self._cached("segmentation", key, compute)
 
     def measure(self, settings: Settings, model: Model, progress: Progress = no_progress) -> Cells:
@@ -75,7 +78,7 @@ class Stages:
             cells = cells.take(self.core.holds(*cells.centres.round().T))
             if not settings.needs_embedding:
                 return cells
-            return with_embedding(self.field, cells, part(progress, 0.6, 1))
+            return with_embedding(self.field, cells, model.bundle, part(progress, 0.6, 1))
 
         return self._cached("measurement", upstream_key(settings, model), compute)
 
@@ -97,10 +100,10 @@ def stages_for(picture: Picture, core: Box, single_cell: bool = False) -> Stages
     return Stages(picture.field(core.grown(round(MARGIN / picture.scale)), single_cell), core)
 
 
-def no_cells(settings: Settings) -> Cells:
+def no_cells(settings: Settings, bundle: Bundle) -> Cells:
     blank = Field.whole(np.full((8, 8, 3), GLASS, np.uint8), 1.0)
     cells = measure(blank, nothing(blank.shape), settings.features)
-    return with_embedding(blank, cells) if settings.needs_embedding else cells
+    return with_embedding(blank, cells, bundle) if settings.needs_embedding else cells
 
 
 def measure_tile(
@@ -114,7 +117,7 @@ def measure_tile(
     if picture.is_slide:
         picture.check_whole_cell(single_cell)
         if picture.is_bare_glass(tile):
-            return no_cells(settings)
+            return no_cells(settings, model.bundle)
     return stages_for(picture, tile, single_cell).measure(settings, model, progress)
 
 
@@ -145,5 +148,5 @@ def finish(
 ) -> Result:
     """Apply a person's corrections to measured cells, and score them."""
     annotations = annotations or Annotations()
-    cells = corrected(cells, annotations, picture, settings)
+    cells = corrected(cells, annotations, picture, settings, model.bundle)
     return Result(picture, cells, settings, model, annotations, single_cell)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_sputum.arrays import Box, core_count
+from napari_sputum.bundles import Bundle
 from napari_sputum.cells import Cells
 from napari_sputum.classification.model import Model
 from napari_sputum.detection.colours import Colours
@@ -26,6 +27,7 @@ class Task(NamedTuple):
     pixel_size: float
     tile: Box
     settings: Settings
+    bundle: Bundle
     colours: Colours | None
     single_cell: bool
 
@@ -40,7 +42,7 @@ def _picture(path: Path, expected_hash: str) -> Picture:
 
 def run_task(task: Task) -> Cells:
     picture = _picture(task.path, task.content_hash).scaled(task.pixel_size)
-    model = Model(colours=task.colours)
+    model = Model(colours=task.colours, bundle=task.bundle)
     return measure_tile(picture, task.tile, task.settings, model, task.single_cell)
 
 

@@ -1,7 +1,6 @@
 """A model: the cells that a classifier was fitted on, and whatever the user has taught it since."""
 
 import dataclasses
-import hashlib
 import json
 from functools import cache, cached_property
 from typing import Any
@@ -10,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from napari_sputum.arrays import Array
+from napari_sputum.bundles import Bundle
 from napari_sputum.catalogue import MEASURED
 from napari_sputum.classification.classifier import Classifier, inputs
 from napari_sputum.classification.lesson import Lesson
 from napari_sputum.detection.colours import Colours
-from napari_sputum.networks import BUNDLED
+from napari_sputum.errors import InputError
 from napari_sputum.settings import ClassificationSettings, Settings, declared
 
 CUTS = (
@@ -82,27 +82,25 @@ class Reference:
 
 
 @cache
-def bundled_reference(detection: str, segmentation: str) -> Reference:
+def bundled_reference(bundle: Bundle, detection: str, segmentation: str) -> Reference:
     """The one fitted after these methods. A method that has none yet borrows the network's."""
-    from napari_sputum.io.models import load_model
+    from napari_sputum.io.models import read_model
 
-    path = BUNDLED / f"{detection}.{segmentation}.npz"
-    reference = load_model(path if path.exists() else BUNDLED / "network.network.npz").reference
+    name = f"{detection}.{segmentation}.npz"
+    name = name if name in bundle.hashes else "network.network.npz"
+    if name not in bundle.hashes:
+        raise InputError(f"The bundle {bundle.source} has no classifier: {name} is missing.")
+    reference = read_model(bundle.folder / name, bundle).reference
     assert reference is not None
     return dataclasses.replace(reference, bundled=True)
 
 
-@cache
-def bundled_hashes() -> dict[str, str]:
-    files = [*sorted(BUNDLED.glob("*.onnx")), *sorted(BUNDLED.glob("*.npz"))]
-    return {file.name: hashlib.sha256(file.read_bytes()).hexdigest()[:16] for file in files}
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Model:
-    """`Model()` is the bundled model; each part that is set takes the place of the bundled one."""
+    """`Model()` is the default bundle; each part that is set takes the place of the bundle's."""
 
-    name: str = "Bundled cervical model"
+    name: str = ""
+    """By default, the bundle's title."""
     reference: Reference | None = None
     lesson: Lesson | None = None
     colours: Colours | None = None
@@ -110,11 +108,20 @@ class Model:
     """The settings in force when it was last trained."""
     taught_on: str = ""
     seen: frozenset[str] = frozenset()
-    """Content hashes of the images that it was trained on, beside the bundled networks'."""
+    """Content hashes of the images that it was trained on, beside the bundle's."""
+    bundle: Bundle = dataclasses.field(default_factory=Bundle.default)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", self.name or self.bundle.manifest.title)
+
+    @property
+    def is_taught(self) -> bool:
+        """Whether it holds anything that its bundle does not."""
+        return bool(self.reference or self.lesson or self.colours)
 
     def reference_for(self, settings: Settings) -> Reference:
         methods = settings.detection.method, settings.segmentation.method
-        return self.reference or bundled_reference(*methods)
+        return self.reference or bundled_reference(self.bundle, *methods)
 
     def lesson_for(self, settings: Settings) -> Lesson | None:
         """The lesson, unless these settings leave out the embedding that it reads."""
@@ -153,9 +160,10 @@ class Model:
         return changed
 
     def has_seen(self, content_hash: str) -> bool:
-        return content_hash in self.seen or content_hash in _bundled_training_images()
+        return content_hash in self.seen or content_hash in _training_images(self.bundle)
 
 
 @cache
-def _bundled_training_images() -> frozenset[str]:
-    return frozenset((BUNDLED / "training-images.txt").read_text(encoding="ascii").split())
+def _training_images(bundle: Bundle) -> frozenset[str]:
+    path = bundle.folder / "training-images.txt"
+    return frozenset(path.read_text(encoding="ascii").split() if path.exists() else ())

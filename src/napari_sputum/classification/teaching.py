@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from napari_sputum.arrays import Array
+from napari_sputum.bundles import Bundle
 from napari_sputum.catalogue import BENIGN, FEATURES, MALIGNANT, UNSURE
 from napari_sputum.cells import Cells
 from napari_sputum.classification import base_probabilities
@@ -86,7 +87,7 @@ def teach(model: Model, examples: Examples, settings: Settings) -> tuple[Model, 
     marks = with_calls(pd.DataFrame({"label": sorted(counts)}), examples.own_classes)
     classes = BASE_CLASSES | dict(zip(marks["given"], marks["label"], strict=True))
     fitted_here = model.reference and not model.reference.bundled
-    reference = (model if fitted_here else Model()).reference_for(settings)
+    reference = (model if fitted_here else Model(bundle=model.bundle)).reference_for(settings)
     cells, labels = examples.cells, examples.labels
     base = base_probabilities(cells.table, settings.classification, reference, examples.single_cell)
 
@@ -118,7 +119,7 @@ def teach(model: Model, examples: Examples, settings: Settings) -> tuple[Model, 
     return taught, gain
 
 
-def fit_afresh(examples: Examples, settings: Settings) -> Model:
+def fit_afresh(examples: Examples, settings: Settings, bundle: Bundle) -> Model:
     """A model whose classifier has seen these benign and malignant cells and no others."""
     known = np.isin(examples.calls, [BENIGN, MALIGNANT])
     table = examples.cells.table[known].reset_index(drop=True)
@@ -130,4 +131,10 @@ def fit_afresh(examples: Examples, settings: Settings) -> Model:
         f"{known.sum():,} cells of {examples.source}",
     )
     reference.classifier(settings.classification)
-    return Model(f"Model of {examples.source}", reference, settings=settings, seen=examples.images)
+    return Model(
+        f"Model of {examples.source}",
+        reference,
+        settings=settings,
+        seen=examples.images,
+        bundle=bundle,
+    )

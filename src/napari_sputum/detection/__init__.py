@@ -1,7 +1,7 @@
 """Detection: which pixels are cell?
 
-Each method is a module with `probability(field, settings, colours, progress)`, a map from 0 to
-`FULL`, and `cut(settings)`, the level above which a pixel is cell.
+Each method is a module with `probability(field, settings, bundle, colours, progress)`, a map
+from 0 to `FULL`, and `cut(settings)`, the level above which a pixel is cell.
 """
 
 from importlib import import_module
@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from napari_sputum.arrays import Array, Progress, no_progress
+from napari_sputum.bundles import Bundle
 from napari_sputum.detection.colours import Colours
 from napari_sputum.detection.specks import flip_small_parts
 from napari_sputum.field import Field
@@ -29,12 +30,13 @@ def method_of(settings: DetectionSettings) -> ModuleType:
 def detect(
     field: Field,
     settings: DetectionSettings,
+    bundle: Bundle,
     colours: Colours | None = None,
     progress: Progress = no_progress,
 ) -> Detection:
     """`colours` take the place of the Bayes method's bundled ones."""
     method = method_of(settings)
-    probability = method.probability(field, settings, colours, progress)
+    probability = method.probability(field, settings, bundle, colours, progress)
     mask = probability > method.cut(settings)
     flip_small_parts(mask, True, settings.smallest_object / field.pixel_size**2)
     flip_small_parts(mask, False, settings.largest_hole / field.pixel_size**2)

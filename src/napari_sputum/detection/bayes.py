@@ -13,6 +13,7 @@ from numba.extending import register_jitable
 from scipy import ndimage
 
 from napari_sputum.arrays import Array, Progress, bands, compiled, in_parallel, no_progress
+from napari_sputum.bundles import Bundle
 from napari_sputum.detection import FULL
 from napari_sputum.detection.colours import Colours, bundled_colours
 from napari_sputum.field import Field, balance_table
@@ -120,11 +121,12 @@ def _classify(
 def probability(
     field: Field,
     settings: DetectionSettings,
+    bundle: Bundle,
     colours: Colours | None = None,
     progress: Progress = no_progress,
 ) -> Array:
     """The posterior probability of cell."""
-    colours = colours or bundled_colours()
+    colours = colours or bundled_colours(bundle)
     space, bins = settings.colour_space, settings.bins
     model = (
         _posteriors(colours, space, bins, settings.smoothing),

@@ -2,14 +2,15 @@
 
 import dataclasses
 import hashlib
+import io
 from collections.abc import Iterable
 from functools import cache, cached_property
 
 import numpy as np
 
 from napari_sputum.arrays import Array
+from napari_sputum.bundles import Bundle
 from napari_sputum.errors import InputError
-from napari_sputum.networks import BUNDLED
 
 
 def pack(rgb: Array) -> Array:
@@ -68,6 +69,6 @@ class Colours:
 
 
 @cache
-def bundled_colours() -> Colours:
-    with np.load(BUNDLED / "colours.npz") as stored:
+def bundled_colours(bundle: Bundle) -> Colours:
+    with np.load(io.BytesIO(bundle.read("colours.npz"))) as stored:
         return Colours(np.cumsum(stored["steps"], dtype=np.uint32), stored["counts"])

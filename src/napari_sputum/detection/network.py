@@ -3,6 +3,7 @@
 import numpy as np
 
 from napari_sputum.arrays import Array, Progress, no_progress
+from napari_sputum.bundles import Bundle
 from napari_sputum.detection import FULL
 from napari_sputum.detection.colours import Colours
 from napari_sputum.field import Field
@@ -14,13 +15,16 @@ from napari_sputum.settings import DetectionSettings
 def probability(
     field: Field,
     settings: DetectionSettings,
+    bundle: Bundle,
     colours: Colours | None = None,
     progress: Progress = no_progress,
 ) -> Array:
     if field.single_cell:
-        return np.asarray((crop_maps(field)[0].clip(0, 1) * FULL).astype(np.uint16))
-    maps = field_maps(field, progress)
-    return enlarge(np.maximum(maps.cell, maps.nucleus), *source_positions(maps.grid, field.shape))
+        return np.asarray((crop_maps(field, bundle)[0].clip(0, 1) * FULL).astype(np.uint16))
+    maps = field_maps(field, bundle, progress)
+    return enlarge(
+        np.maximum(maps["cell"], maps["nucleus"]), *source_positions(maps.grid, field.shape)
+    )
 
 
 def cut(settings: DetectionSettings) -> int:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from napari_sputum.arrays import Array, Progress, compiled, no_progress
+from napari_sputum.bundles import Bundle
 from napari_sputum.detection import FULL
 from napari_sputum.detection.colours import Colours
 from napari_sputum.field import Field
@@ -25,6 +26,7 @@ def _margins(
 def probability(
     field: Field,
     settings: DetectionSettings,
+    bundle: Bundle,
     colours: Colours | None = None,
     progress: Progress = no_progress,
 ) -> Array:

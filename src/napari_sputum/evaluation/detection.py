@@ -79,7 +79,7 @@ def run(study: Study) -> list[Finding]:
     for sample in study.samples():
         for method, settings in methods.items():
             probability = method_of(settings).probability(
-                sample.stages.field, settings, study.model.colours
+                sample.stages.field, settings, study.model.bundle, study.model.colours
             )
             counts[method] += level_counts(sample.cut(probability), sample.truth.cell)
         colours[group_of(sample.image), sample.image.name].append(painted_colours(sample))
@@ -151,7 +151,7 @@ def _colour_table(study: Study, colours: dict[tuple[str, str], list[Colours]]) -
                 field = dataclasses.replace(
                     Field.whole(unpack(held_out.codes)[:, None], 1), white=(GLASS,) * 3
                 )
-                levels = bayes.probability(field, settings, training).ravel()
+                levels = bayes.probability(field, settings, study.model.bundle, training).ravel()
                 counts += [np.bincount(levels, row, FULL + 1) for row in held_out.counts]
         accuracy[space][bins] = sweep(counts, settings)["accuracy"].max()
     table = pd.DataFrame(accuracy).rename_axis("bins").reset_index()

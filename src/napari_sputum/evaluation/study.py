@@ -107,7 +107,9 @@ class Study:
                 continue
             cells = self.cells_of(image, picture)
             if image.annotations:
-                cells = corrected(cells, image.annotations, picture, self.settings)
+                cells = corrected(
+                    cells, image.annotations, picture, self.settings, self.model.bundle
+                )
             rows = partners(image, cells.centres, picture.scale)
             parts.append(cells.take(rows[rows >= 0]))
             labels += list(image.marks["given"][rows >= 0])

@@ -1,12 +1,16 @@
 """Measurement: from label images to a table of cells, in physical units."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from napari_sputum.arrays import Array, Box, Progress, no_progress
-from napari_sputum.catalogue import LEARNED, MEASURED
+from napari_sputum.bundles import Bundle
+from napari_sputum.catalogue import MEASURED
+from napari_sputum.cell_types import learned_columns
 from napari_sputum.cells import Cells, Outline
 from napari_sputum.features.pixels import bounds, cut_out, shared_border, stain
 from napari_sputum.features.shape import shape
@@ -77,8 +81,10 @@ def _families(twins: Array, corners: Array, labels: Array, size: int) -> tuple[A
     return keys[group], np.bincount(group, minlength=1)[group] + within_one_label
 
 
-def with_embedding(field: Field, cells: Cells, progress: Progress = no_progress) -> Cells:
-    """Add the patch network's embedding and its two features."""
-    embedding, odds = embed(field, cells.centres - field.box[:2], progress)
-    table = cells.table.assign(**dict(zip(LEARNED, odds.T.astype(float), strict=True)))
-    return Cells(table, embedding, cells.outlines)
+def with_embedding(
+    field: Field, cells: Cells, bundle: Bundle, progress: Progress = no_progress
+) -> Cells:
+    """Add the patch network's embedding, its two features, and its probabilities of types."""
+    embedding, outputs = embed(field, cells.centres - field.box[:2], bundle, progress)
+    table = cells.table.assign(**learned_columns(outputs, bundle.manifest.patch))
+    return dataclasses.replace(cells, table=table, embedding=embedding)

@@ -11,7 +11,7 @@ import pandas as pd
 from napari_sputum import __version__
 from napari_sputum.arrays import Box
 from napari_sputum.cells import Cells, Outline
-from napari_sputum.classification.model import Model, bundled_hashes
+from napari_sputum.classification.model import Model
 from napari_sputum.io.archives import below, prefixed, read_archive, write_archive
 from napari_sputum.picture import Picture
 from napari_sputum.pipeline import tiles, upstream_key
@@ -23,9 +23,7 @@ class Cache:
 
     def __init__(self, folder: Path, settings: Settings, model: Model, single_cell: bool) -> None:
         self._folder = folder
-        self._key = json.dumps(
-            [__version__, bundled_hashes(), upstream_key(settings, model), single_cell]
-        )
+        self._key = json.dumps([__version__, upstream_key(settings, model), single_cell])
 
     def _path(self, image: str, tile: Box) -> Path:
         return self._folder / f"{image}-{'-'.join(map(str, tile))}.npz"

@@ -8,20 +8,22 @@ import pandas as pd
 
 from napari_sputum import __version__
 from napari_sputum.arrays import Array
+from napari_sputum.bundles import FIRST_BUNDLE, Bundle, installed_names
 from napari_sputum.catalogue import FEATURES, LEARNED, MEASURED
 from napari_sputum.classification.classifier import Classifier
 from napari_sputum.classification.lesson import Lesson
-from napari_sputum.classification.model import Model, Reference, bundled_hashes
+from napari_sputum.classification.model import Model, Reference
 from napari_sputum.detection.colours import Colours
 from napari_sputum.errors import InputError, reading
 from napari_sputum.io.archives import below, check_format, prefixed, read_archive, write_archive
 from napari_sputum.settings import Settings
 
-FORMAT = 1
+FORMAT = 2
 
 
 def save_model(model: Model, path: Path | str) -> None:
     """Write a model for `load_model` and `--model`."""
+    bundle = model.bundle
     header: dict[str, Any] = {
         "format": FORMAT,
         "version": __version__,
@@ -29,7 +31,9 @@ def save_model(model: Model, path: Path | str) -> None:
         "taught_on": model.taught_on,
         "seen": sorted(model.seen),
         "settings": model.settings and model.settings.model_dump(),
-        "patch_network": bundled_hashes()["patch.onnx"],
+        # A bundle's own classifiers move with it.
+        "bundle": "." if Path(path).resolve().parent == bundle.folder else bundle.source,
+        "patch_network": bundle.hashes.get("patch.onnx"),
     }
     arrays: dict[str, Array] = {}
     if reference := model.reference:
@@ -59,10 +63,43 @@ def save_model(model: Model, path: Path | str) -> None:
 
 
 def load_model(path: Path | str) -> Model:
-    """Read a model that `napari-sputum train` or the dock saved."""
+    """A model, by a bundle's name or folder, or from a file that was trained or saved.
+
+    Parameters
+    ----------
+    path
+        `"lung"` or `"cervical"`; the folder of a bundle that was trained; or a file that
+        `napari-sputum train`, `save_model` or the dock wrote.
+
+    Raises
+    ------
+    InputError
+        If it cannot be read, or the bundle that it was taught on is missing.
+    """
+    if str(path) in (names := installed_names()) and isinstance(path, str):
+        return Model(bundle=Bundle.named(path))
+    if Path(path).is_dir():
+        return Model(bundle=Bundle.load(path))
+    if not Path(path).exists():
+        raise InputError(
+            f"There is no model {path}. Give {', '.join(names)}, a model file or a bundle's folder."
+        )
+    return read_model(Path(path))
+
+
+def _bundle_of(header: dict[str, Any], path: Path) -> Bundle:
+    if header["format"] == 1:
+        return Bundle.named(FIRST_BUNDLE)
+    source = header["bundle"]
+    return Bundle.load(path.parent) if source == "." else Bundle.recorded(source)
+
+
+def read_model(path: Path, bundle: Bundle | None = None) -> Model:
+    """A model file, on the bundle that it names unless one is given."""
     with reading(path, "model"):
-        header, arrays = read_archive(Path(path))
+        header, arrays = read_archive(path)
         check_format(header.get("format"), FORMAT)
+        bundle = bundle or _bundle_of(header, path)
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise InputError("some of its numbers are not finite")
         reference = lesson = colours = None
@@ -95,7 +132,7 @@ def load_model(path: Path | str) -> Model:
         learned = (lesson and lesson.embedding_size) or (
             reference and set(LEARNED) <= set(reference.table)
         )
-        if learned and header["patch_network"] != bundled_hashes()["patch.onnx"]:
+        if learned and header["patch_network"] != bundle.hashes.get("patch.onnx"):
             raise InputError(
                 "it needs the learned features of another patch network; train it again"
             )
@@ -104,7 +141,7 @@ def load_model(path: Path | str) -> Model:
         if reference:
             _check_reference(reference, settings)
         return Model(
-            header["name"], reference, lesson, colours, settings, header["taught_on"], seen
+            header["name"], reference, lesson, colours, settings, header["taught_on"], seen, bundle
         )
 
 

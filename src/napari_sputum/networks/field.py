@@ -1,13 +1,13 @@
 """The field network: finds every nucleus of a crowded field, and the cytoplasm around it."""
 
+import dataclasses
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from napari_sputum.arrays import Array, Box, Progress, compiled, no_progress
+from napari_sputum.bundles import Bundle
 from napari_sputum.field import Field, Resampled
-from napari_sputum.networks import run
 
 PIXEL_SIZE = 0.5
 STRIDE = 16
@@ -17,27 +17,28 @@ LARGEST_REACH = 40.0
 """µm."""
 
 
-class Maps(NamedTuple):
-    """The network's answers, each from 0 to 255, on the grid of `grid`."""
+@dataclasses.dataclass(frozen=True)
+class Maps:
+    """The network's answers by the manifest's names, each from 0 to 255, on the grid of `grid`.
+
+    `centre` peaks in the middle of each nucleus, and `border` marks the edges of cells. At a
+    nucleus, `reach` is its cell's radius as a share of `LARGEST_REACH`, and `epithelial` says
+    how unlike a leukocyte's it is.
+    """
 
     grid: Resampled
-    cell: Array
-    nucleus: Array
-    centre: Array
-    """Peaks in the middle of each nucleus."""
-    border: Array
-    """The edges of cells."""
-    reach: Array
-    """At a nucleus, its cell's radius as a share of `LARGEST_REACH`."""
-    epithelial: Array
-    """At a nucleus, how unlike a leukocyte's it is."""
+    planes: dict[str, Array]
+
+    def __getitem__(self, name: str) -> Array:
+        return self.planes[name]
 
 
-def field_maps(field: Field, progress: Progress = no_progress) -> Maps:
+def field_maps(field: Field, bundle: Bundle, progress: Progress = no_progress) -> Maps:
     def predict() -> Maps:
         grid = field.resampled(PIXEL_SIZE, STRIDE)
         whole = Box.of(grid.rgb.shape)
-        maps = np.empty((len(Maps._fields) - 1, *whole.shape), np.uint8)
+        names = bundle.manifest.field_maps
+        maps = np.empty((len(names), *whole.shape), np.uint8)
         height = math.ceil(whole.bottom / math.ceil(whole.area / TILE_AREA) / STRIDE) * STRIDE
         tiles = [
             Box(top, 0, top + height, whole.right).clipped(whole)
@@ -48,10 +49,10 @@ def field_maps(field: Field, progress: Progress = no_progress) -> Maps:
             window = tile.grown(CONTEXT).clipped(whole)
             padding = [(0, -side % STRIDE) for side in window.shape]
             rgb = np.pad(grid.rgb[window.slices], [*padding, (0, 0)], "edge")
-            maps[:, *tile.slices] = run("field", rgb[None])[0][0][:, *tile.within(window)]
-        return Maps(grid, *maps)
+            maps[:, *tile.slices] = bundle.run("field", rgb[None])[0][0][:, *tile.within(window)]
+        return Maps(grid, dict(zip(names, maps, strict=True)))
 
-    return field.remember("field network", predict)
+    return field.remember(("field network", bundle), predict)
 
 
 def source_positions(grid: Resampled, shape: tuple[int, int]) -> tuple[Array, Array]:

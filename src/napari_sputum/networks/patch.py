@@ -3,35 +3,35 @@
 import numpy as np
 
 from napari_sputum.arrays import Array, Progress, compiled, no_progress
+from napari_sputum.bundles import Bundle, Patch
+from napari_sputum.cell_types import learned_odds
 from napari_sputum.field import GLASS, Field, Resampled
-from napari_sputum.networks import run
 
-SIDE = 64
-PIXEL_SIZE = 0.35
-EMBEDDING_SIZE = 48
 BATCH = 32
 SURE = 3.0
 """Cells whose log-odds are nearer to 0 than this are seen from three more sides."""
 
 
-def fovea() -> Array:
-    """Offsets (SIDE, SIDE, 2) from the nucleus, in pixels of `PIXEL_SIZE`.
+def fovea(patch: Patch) -> Array:
+    """Offsets (side, side, 2) from the nucleus, in the patch's pixels.
 
-    They are one pixel apart in the middle, for chromatin, and three at the rim, 20 µm away,
+    They are one pixel apart in the middle, for chromatin, and several at the rim,
     for the cytoplasm and the neighbours.
     """
-    offsets = np.moveaxis(np.indices((SIDE, SIDE)) - (SIDE - 1) / 2, 0, 2)
-    return np.asarray(offsets * (1 + 7.7e-4 * (offsets**2).sum(axis=2, keepdims=True)), np.float32)
+    offsets = np.moveaxis(np.indices((patch.side, patch.side)) - (patch.side - 1) / 2, 0, 2)
+    spread = 1 + patch.stretch * (offsets**2).sum(axis=2, keepdims=True)
+    return np.asarray(offsets * spread, np.float32)
 
 
 @compiled
 def sample(rgb: Array, centres: Array, offsets: Array) -> Array:
-    """Patches (N, SIDE, SIDE, 3), interpolated, with glass beyond the image."""
+    """Patches (N, side, side, 3), interpolated, with glass beyond the image."""
     height, width = rgb.shape[:2]
-    out = np.full((len(centres), SIDE, SIDE, 3), GLASS, np.uint8)
+    side = len(offsets)
+    out = np.full((len(centres), side, side, 3), GLASS, np.uint8)
     for n in range(len(centres)):
-        for i in range(SIDE):
-            for j in range(SIDE):
+        for i in range(side):
+            for j in range(side):
                 y, x = centres[n, 0] + offsets[i, j, 0], centres[n, 1] + offsets[i, j, 1]
                 if 0 <= y < height - 1 and 0 <= x < width - 1:
                     top, left = int(y), int(x)
@@ -46,35 +46,41 @@ def sample(rgb: Array, centres: Array, offsets: Array) -> Array:
     return out
 
 
-def embed(field: Field, centres: Array, progress: Progress = no_progress) -> tuple[Array, Array]:
-    """For the nuclei at these field positions: the embeddings, and the two `LEARNED` log-odds."""
+def embed(
+    field: Field, centres: Array, bundle: Bundle, progress: Progress = no_progress
+) -> tuple[Array, Array]:
+    """For the nuclei at these field positions: the embeddings, and the manifest's `outputs`."""
+    patch = bundle.manifest.patch
     # Most changes of settings leave most nuclei where they were.
-    known: dict[tuple[float, ...], Array] = field.remember("embeddings", dict)
+    known: dict[tuple[float, ...], Array] = field.remember(("embeddings", bundle), dict)
     keys = list(map(tuple, centres.tolist()))
     if new := [key for key in keys if key not in known]:
-        answers = embed_resampled(field.resampled(PIXEL_SIZE), np.array(new), progress)
+        grid = field.resampled(patch.pixel_size)
+        answers = embed_resampled(grid, np.array(new), bundle, progress)
         known.update(zip(new, np.hstack(answers), strict=True))
-    rows = np.array([known[key] for key in keys], np.float32).reshape(-1, EMBEDDING_SIZE + 2)
-    return rows[:, :-2], rows[:, -2:]
+    size = patch.embedding_size
+    rows = np.array([known[key] for key in keys], np.float32).reshape(-1, size + len(patch.outputs))
+    return rows[:, :size], rows[:, size:]
 
 
 def embed_resampled(
-    grid: Resampled, centres: Array, progress: Progress = no_progress, network: str = "patch"
+    grid: Resampled, centres: Array, bundle: Bundle, progress: Progress = no_progress
 ) -> tuple[Array, Array]:
-    centres, offsets = grid.locate(centres), fovea()
+    patch = bundle.manifest.patch
+    centres, offsets, size = grid.locate(centres), fovea(patch), patch.embedding_size
 
     def look(at: Array, turns: int) -> Array:
         turned = np.ascontiguousarray(np.rot90(offsets, turns)[:: 1 - turns % 2 * 2])
-        return np.hstack(run(network, sample(grid.rgb, at, turned)))
+        return np.hstack(bundle.run("patch", sample(grid.rgb, at, turned)))
 
-    answers = np.empty((len(centres), EMBEDDING_SIZE + 2), np.float32)
+    answers = np.empty((len(centres), size + len(patch.outputs)), np.float32)
     for start in range(0, len(centres), BATCH):
         progress(start / len(centres) / 2)
         answers[start : start + BATCH] = look(centres[start : start + BATCH], 0)
-    atypia, debris = answers[:, -2:].T
+    atypia, debris = learned_odds(answers[:, size:], patch).T
     doubtful = np.flatnonzero((debris < SURE) & ((np.abs(atypia) < SURE) | (debris > -SURE / 3)))
     for start in range(0, len(doubtful), BATCH):
         progress(0.5 + start / len(doubtful) / 2)
         some = doubtful[start : start + BATCH]
         answers[some] = (answers[some] + sum(look(centres[some], n) for n in (1, 2, 3))) / 4
-    return answers[:, :-2], answers[:, -2:]
+    return answers[:, :size], answers[:, size:]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from napari_sputum.arrays import Array, Box
+from napari_sputum.bundles import Bundle
 from napari_sputum.cells import NUCLEUS, Cells, Outline, draw
 from napari_sputum.features import measure, with_embedding
 from napari_sputum.picture import Picture
@@ -36,22 +37,27 @@ def verdict_rows(cells: Cells, annotations: Annotations, pixel_size: float) -> A
 
 
 def corrected(
-    cells: Cells, annotations: Annotations, picture: Picture, settings: Settings
+    cells: Cells, annotations: Annotations, picture: Picture, settings: Settings, bundle: Bundle
 ) -> Cells:
     """The model's cells without the removed ones and with the drawn ones, top to bottom."""
     if annotations.removed:
         gone = cells_at(cells, np.array(annotations.removed), picture.scale)
         cells = cells.take(~np.isin(np.arange(len(cells)), gone))
     if annotations.drawn:
-        cells = _insert(cells, list(annotations.drawn), picture, settings, by_person=True)
+        cells = _insert(cells, list(annotations.drawn), picture, settings, bundle, by_person=True)
     rows = verdict_rows(cells, annotations, picture.scale)
     if lost := [v.outline for v, row in zip(annotations.verdicts, rows, strict=True) if row < 0]:
-        cells = _insert(cells, lost, picture, settings, by_person=False)
+        cells = _insert(cells, lost, picture, settings, bundle, by_person=False)
     return cells.take(np.lexsort(cells.centres.T[::-1]))
 
 
 def _insert(
-    cells: Cells, outlines: list[Outline], picture: Picture, settings: Settings, by_person: bool
+    cells: Cells,
+    outlines: list[Outline],
+    picture: Picture,
+    settings: Settings,
+    bundle: Bundle,
+    by_person: bool,
 ) -> Cells:
     """Add outlines on top, and measure them and the neighbours that lose pixels to them."""
     kept = np.ones(len(cells), bool)
@@ -95,5 +101,7 @@ def _insert(
         fresh.table["by_person"] = ~old & by_person
         for column in ("family", "nucleus_count"):
             fresh.table.loc[old, column] = cells.table[column].to_numpy()[rows[old]]
-        parts_measured.append(with_embedding(field, fresh) if settings.needs_embedding else fresh)
+        parts_measured.append(
+            with_embedding(field, fresh, bundle) if settings.needs_embedding else fresh
+        )
     return Cells.joined(parts_measured)

@@ -83,23 +83,23 @@ def outline_at(result: Result, point: Point) -> Outline:
         raise InputError("This nucleus is already outlined. Use Split to make two of it.")
     rows, columns = np.indices(field.shape, sparse=True)
     distance = np.hypot(rows - y, columns - x) * scale
-    box, mask = outline_nucleus(field, y, x)
+    box, mask = outline_nucleus(field, y, x, result.model.bundle)
     nucleus = np.zeros(field.shape, bool)
     nucleus[box.slices] = mask
     if not nucleus[y, x]:
         nucleus = distance <= PLAIN_NUCLEUS_RADIUS
     nucleus &= nuclei == 0
 
-    maps = field_maps(field)
+    maps = field_maps(field, result.model.bundle)
     at = source_positions(maps.grid, field.shape)
-    reach = enlarge(maps.reach, *at)[nucleus].mean() / 65535 * LARGEST_REACH
+    reach = enlarge(maps["reach"], *at)[nucleus].mean() / 65535 * LARGEST_REACH
     claim = np.full(field.shape, 1.9)
     for number in np.unique(owners[owners > 0]):
         theirs = owners == number
         offset = np.argwhere(theirs) + field.box[:2] - result.cells.centres[number - 1]
         radius = np.sqrt(result.cells.table["cell_area_um2"].iat[number - 1] / np.pi)
         claim[theirs] = np.hypot(*offset.T) * scale / radius
-    mine = (enlarge(maps.cell, *at) > 32767) & (distance / reach < claim) & (nuclei == 0)
+    mine = (enlarge(maps["cell"], *at) > 32767) & (distance / reach < claim) & (nuclei == 0)
     parts = ndimage.label(mine | nucleus)[0]
     cell = np.isin(parts, parts[nucleus])
     return Outline.of(cell * CYTOPLASM + nucleus, field.box)

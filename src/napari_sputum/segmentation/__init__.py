@@ -1,7 +1,7 @@
 """Segmentation: which cell does each detected pixel belong to, and is it nucleus?
 
-Each method is a module with `segment(field, mask, settings, progress)`. Those that look at one
-cell at a time leave the splitting of clumps to `clumps.each_cell`.
+Each method is a module with `segment(field, mask, settings, bundle, progress)`. Those that look
+at one cell at a time leave the splitting of clumps to `clumps.each_cell`.
 """
 
 from importlib import import_module
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_sputum.arrays import Array, Progress, no_progress
+from napari_sputum.bundles import Bundle
 from napari_sputum.field import Field
 from napari_sputum.settings import SegmentationSettings
 
@@ -36,11 +37,15 @@ def nothing(shape: tuple[int, int]) -> Segmentation:
 
 
 def segment(
-    field: Field, mask: Array, settings: SegmentationSettings, progress: Progress = no_progress
+    field: Field,
+    mask: Array,
+    settings: SegmentationSettings,
+    bundle: Bundle,
+    progress: Progress = no_progress,
 ) -> Segmentation:
     too_small = min(field.shape) * field.pixel_size < SMALLEST_IMAGE or min(field.shape) < 8
     if too_small or np.ptp(field.grey) < FAINTEST_NUCLEUS or not mask.any():
         return nothing(field.shape)
     method = import_module(f"{__name__}.{settings.method}")
-    result: Segmentation = method.segment(field, mask, settings, progress)
+    result: Segmentation = method.segment(field, mask, settings, bundle, progress)
     return result

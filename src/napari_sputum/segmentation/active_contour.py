@@ -9,6 +9,7 @@ from scipy import ndimage
 from skimage.filters import threshold_otsu
 
 from napari_sputum.arrays import Array, Box, Progress
+from napari_sputum.bundles import Bundle
 from napari_sputum.field import Field
 from napari_sputum.segmentation import Segmentation
 from napari_sputum.segmentation.clumps import Cell, Division, each_cell
@@ -22,7 +23,7 @@ LARGEST_NUCLEUS = 350.0
 
 
 def segment(
-    field: Field, mask: Array, settings: SegmentationSettings, progress: Progress
+    field: Field, mask: Array, settings: SegmentationSettings, bundle: Bundle, progress: Progress
 ) -> Segmentation:
     return each_cell(field, mask, settings, progress, _divide)
 

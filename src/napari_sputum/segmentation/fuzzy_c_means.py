@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from napari_sputum.arrays import Array, Progress, summing
+from napari_sputum.bundles import Bundle
 from napari_sputum.field import Field
 from napari_sputum.segmentation import Segmentation
 from napari_sputum.segmentation.clumps import Cell, Division, each_cell
@@ -22,7 +23,7 @@ SETTLED = 0.01
 
 
 def segment(
-    field: Field, mask: Array, settings: SegmentationSettings, progress: Progress
+    field: Field, mask: Array, settings: SegmentationSettings, bundle: Bundle, progress: Progress
 ) -> Segmentation:
     return each_cell(field, mask, settings, progress, _divide)
 

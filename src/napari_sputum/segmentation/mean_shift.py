@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from napari_sputum.arrays import Array, Progress, compiled
+from napari_sputum.bundles import Bundle
 from napari_sputum.field import Field
 from napari_sputum.segmentation import Segmentation, merge_rules
 from napari_sputum.segmentation.clumps import Cell, Division, each_cell
@@ -17,7 +18,7 @@ from napari_sputum.settings import SegmentationSettings
 
 
 def segment(
-    field: Field, mask: Array, settings: SegmentationSettings, progress: Progress
+    field: Field, mask: Array, settings: SegmentationSettings, bundle: Bundle, progress: Progress
 ) -> Segmentation:
     return each_cell(field, mask, settings, progress, _divide)
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from napari_sputum.arrays import Array, Progress, compiled
+from napari_sputum.bundles import Bundle
 from napari_sputum.field import Field
 from napari_sputum.networks.crop import crop_maps, strongest_part
 from napari_sputum.networks.field import (
@@ -27,11 +28,11 @@ OVERREACH = 2.4
 
 
 def segment(
-    field: Field, mask: Array, settings: SegmentationSettings, progress: Progress
+    field: Field, mask: Array, settings: SegmentationSettings, bundle: Bundle, progress: Progress
 ) -> Segmentation:
     if field.single_cell:
-        return _segment_crop(field, mask, settings)
-    maps = field_maps(field, progress)
+        return _segment_crop(field, mask, settings, bundle)
+    maps = field_maps(field, bundle, progress)
     grid = maps.grid
     on_field = [
         ((np.arange(grid.rgb.shape[axis]) + 0.5) * grid.step + grid.offset[axis]).astype(int)
@@ -39,17 +40,17 @@ def segment(
     ]
     detected = mask.take(on_field[0], 0, mode="clip").take(on_field[1], 1, mode="clip")
     centres = peaks(
-        maps.centre, round(CLOSEST_CENTRES / PIXEL_SIZE), settings.centre_threshold * 255
+        maps["centre"], round(CLOSEST_CENTRES / PIXEL_SIZE), settings.centre_threshold * 255
     )
     centres = centres[detected[tuple(centres.T)]]
 
     # A faint nucleus is outlined at a share of its own peak, so that a sure centre is never lost.
-    at_centre = maps.nucleus[tuple(centres.T)]
+    at_centre = maps["nucleus"][tuple(centres.T)]
     cuts = np.append(255, settings.nucleus_threshold * np.minimum(at_centre * 1.2, 255))
-    near_nucleus = maps.nucleus > settings.nucleus_threshold * 40
+    near_nucleus = maps["nucleus"] > settings.nucleus_threshold * 40
     zones = grow_evenly(centres, near_nucleus, LARGEST_NUCLEUS_RADIUS / PIXEL_SIZE)
     inside = np.flatnonzero(zones)
-    inside = inside[maps.nucleus.ravel()[inside] > cuts[zones.ravel()[inside]]]
+    inside = inside[maps["nucleus"].ravel()[inside] > cuts[zones.ravel()[inside]]]
     owner = zones.ravel()[inside]
     pixels = np.bincount(owner, minlength=len(cuts))
     kept = pixels * PIXEL_SIZE**2 >= settings.smallest_nucleus
@@ -63,22 +64,22 @@ def segment(
         )
 
     radius = np.sqrt(pixels[1:] / np.pi)
-    epithelial = mean_over_nuclei(maps.epithelial)
+    epithelial = mean_over_nuclei(maps["epithelial"])
     # A likely leukocyte gets only a rim, so that it takes little from the cell that it lies on.
     rim = 0.55 * radius + 1.5
-    reach = mean_over_nuclei(maps.reach) * LARGEST_REACH / PIXEL_SIZE
+    reach = mean_over_nuclei(maps["reach"]) * LARGEST_REACH / PIXEL_SIZE
     reach = np.maximum(rim + (reach - rim) * np.minimum(2 * epithelial, 1), rim)
     reach = np.minimum(reach, LARGEST_CELL_RADIUS / PIXEL_SIZE / OVERREACH)
     limit = OVERREACH * settings.cytoplasm_reach
-    territory = grow(seeds, centres.astype(float), reach, detected, maps.border // 12, limit)
+    territory = grow(seeds, centres.astype(float), reach, detected, maps["border"] // 12, limit)
 
     rows, columns = source_positions(grid, field.shape)
     nearest = rows.round().astype(np.uint32), columns.round().astype(np.uint32)
-    probability = enlarge(maps.nucleus, rows, columns)
+    probability = enlarge(maps["nucleus"], rows, columns)
     cells, nuclei = _at_full_size(territory, zones, cuts * 257, probability, mask, *nearest)
     roomy = kept[1:] & (epithelial > 0.5) & (reach > 2.2 * radius)
     pairs = touching_pairs(centres, radius, roomy, PIXEL_SIZE)
-    unparted = maps.border[tuple((centres[pairs].sum(axis=1) // 2).T)] < 64
+    unparted = maps["border"][tuple((centres[pairs].sum(axis=1) // 2).T)] < 64
     return Segmentation(cells, nuclei, pairs[unparted] + 1)
 
 
@@ -98,8 +99,10 @@ def _at_full_size(
     return cells, nuclei
 
 
-def _segment_crop(field: Field, mask: Array, settings: SegmentationSettings) -> Segmentation:
-    probability = crop_maps(field)[1]
+def _segment_crop(
+    field: Field, mask: Array, settings: SegmentationSettings, bundle: Bundle
+) -> Segmentation:
+    probability = crop_maps(field, bundle)[1]
     peak = probability.max()
     nucleus = strongest_part(probability, settings.nucleus_threshold * min(1.2 * peak, 1))
     area = nucleus.sum() * field.pixel_size**2

@@ -34,7 +34,11 @@ def retrain(session: Session) -> None:
             request.progress(done / len(missing))
             picture = project.picture(name)
             # A slide is not analysed for this: its verdicts carry their cells' outlines.
-            cells = no_cells(shelf.settings) if picture.is_slide else shelf.measure(picture)
+            cells = (
+                no_cells(shelf.settings, shelf.model.bundle)
+                if picture.is_slide
+                else shelf.measure(picture)
+            )
             results[name] = shelf.finish(picture, cells)
         judged = [(results[name], project.specimen_of(results[name].picture)) for name in names]
         examples = examples_of(judged, project.state.name, project.state.classes)

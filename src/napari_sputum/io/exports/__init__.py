@@ -12,7 +12,6 @@ import pandas as pd
 
 from napari_sputum.batch import Outcome
 from napari_sputum.catalogue import CALLS, EXPORTS, NOTICE
-from napari_sputum.classification.model import bundled_hashes
 from napari_sputum.errors import InputError
 from napari_sputum.io.exports.folder import Exporter, OutputFolder
 from napari_sputum.io.images import content_hash
@@ -91,7 +90,7 @@ def _image_row(outcome: Outcome) -> dict[str, object]:
 
 
 def _write_recipe(result: Result, folder: OutputFolder, pixel_size: float | None) -> None:
-    model, hashes, saved = result.model, dict(bundled_hashes()), None
+    model, hashes, saved = result.model, dict(result.model.bundle.hashes), None
     if model.reference or model.colours:
         save_model(model, saved := folder.file("model.npz"))
         hashes["model.npz"] = content_hash(saved)[:16]

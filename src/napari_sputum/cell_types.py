@@ -1,0 +1,36 @@
+"""From the patch network's outputs to the columns that are kept with each cell."""
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from napari_sputum.arrays import Array
+from napari_sputum.bundles import Patch
+from napari_sputum.catalogue import BENIGN, CELL_TYPES, DEBRIS, LEARNED, MALIGNANT
+
+
+def type_column(cell_type: str) -> str:
+    """The column of measured cells that holds the patch network's probability of a type."""
+    return f"probability_{cell_type}"
+
+
+def learned_odds(outputs: Array, patch: Patch) -> Array:
+    """Log-odds (N, 2): of tumour against the benign types, and of debris against the rest."""
+    if not patch.gives_types:
+        return outputs
+    calls = np.array([CELL_TYPES[name] for name in patch.outputs])
+
+    def logit(*wanted: str) -> Array:
+        return np.asarray(logsumexp(outputs[:, np.isin(calls, wanted)], axis=1))
+
+    atypia = logit(MALIGNANT) - logit(BENIGN)
+    return np.column_stack([atypia, logit(DEBRIS) - logit(MALIGNANT, BENIGN)])
+
+
+def learned_columns(outputs: Array, patch: Patch) -> dict[str, Array]:
+    """The `LEARNED` features, and each type's probability if the network tells types apart."""
+    outputs = outputs.astype(float)
+    columns = dict(zip(LEARNED, learned_odds(outputs, patch).T, strict=True))
+    if patch.gives_types:
+        names = map(type_column, patch.outputs)
+        columns.update(zip(names, softmax(outputs, axis=1).T, strict=True))
+    return columns
