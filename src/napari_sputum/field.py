@@ -59,6 +59,8 @@ class Field:
     box: Box
     image_shape: tuple[int, int]
     single_cell: bool = False
+    smear: Array | None = None
+    """Which pixels are smear, unless all are. The others hold bare glass."""
     _memo: dict[Hashable, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
     @classmethod

@@ -12,6 +12,7 @@ import numpy as np
 from napari_sputum.arrays import Array, Box
 from napari_sputum.errors import InputError, reading
 from napari_sputum.field import Colour, Field, white_point
+from napari_sputum.framing import Framing
 from napari_sputum.io.pixels import Plane, check_stain, full_scale, to_bytes
 
 PIXEL_SIZES = (0.05, 2.0)
@@ -21,7 +22,9 @@ FIELD_PIXELS = 16_000_000
 FIELD_AREA = 1100.0**2
 """An image with more pixels or more µm² than these is a slide, and is analysed in tiles."""
 
-ScaleSource = Literal["user", "file", "layer", "assumed"]
+ScaleSource = Literal["user", "file", "layer", "assumed", "estimated"]
+GUESSED = {"assumed": "assumed", "estimated": "estimated from the cells"}
+"""The sources that are no measurement, as a caution words them."""
 
 
 def is_plausible(pixel_size: float | None) -> bool:
@@ -47,12 +50,17 @@ class Pyramid:
             )
 
     @cached_property
-    def _sample(self) -> Array:
-        """About 60,000 stored pixels, spread evenly."""
+    def _thinning(self) -> tuple[Plane, int]:
+        """The level and the stride that give about 60,000 pixels."""
         level = next(
             (plane for plane in self.levels[::-1] if plane.size >= 750_000), self.levels[0]
         )
-        stride = max(1, round(math.sqrt(level.shape[0] * level.shape[1] / 60_000)))
+        return level, max(1, round(math.sqrt(level.shape[0] * level.shape[1] / 60_000)))
+
+    @cached_property
+    def _sample(self) -> Array:
+        """Stored pixels, spread evenly."""
+        level, stride = self._thinning
         rows = max(1, 4_000_000 // (level.shape[1] * stride)) * stride  # a band at a time
         starts = range(0, level.shape[0], rows)
         return np.vstack([level[top : top + rows : stride, ::stride].copy() for top in starts])
@@ -69,14 +77,26 @@ class Pyramid:
         return full_scale(self._sample[..., :3])
 
     @cached_property
+    def _framing(self) -> Framing:
+        sample, (level, stride) = self._sample, self._thinning
+        step = stride * self.shape[1] / level.shape[1]
+        transparent = (sample[..., 3:] == 0).any(axis=2)
+        return Framing.of(to_bytes(sample[..., :3], self._scale), step, transparent)
+
+    @cached_property
     def white(self) -> Colour:
         """The colour of bare glass. Raises `InputError` if this is no stained smear."""
-        sample = self._sample
-        if sample.shape[2] == 4 and sample[..., 3].any():
-            sample = sample[sample[..., 3] > 0][None]
-        rgb = to_bytes(sample[..., :3], self._scale)
+        rgb = self._framing.smear_pixels(to_bytes(self._sample[..., :3], self._scale))
         check_stain(rgb)
         return white_point(rgb)
+
+    def read_smear(self, box: Box) -> tuple[Array, Array | None]:
+        """8-bit RGB with glass in place of what is not smear; and the smear, unless that is all."""
+        stored = self.levels[0][box.slices]
+        rgb, smear = self._framing.cleared(self.as_rgb(stored), box, self.white)
+        if stored.shape[2] == 4 and not (opaque := stored[..., 3] != 0).all():
+            smear = opaque if smear is None else smear & opaque
+        return rgb, smear
 
     def read(self, box: Box, level: int = 0) -> Array:
         """8-bit RGB, with glass in place of transparent pixels."""
@@ -149,7 +169,9 @@ class Picture:
 
     def field(self, box: Box | None = None, single_cell: bool = False) -> Field:
         box = box.clipped(self.box) if box else self.box
-        return Field(self.read(box), self.scale, self.check(), box, self.box.shape, single_cell)
+        with reading(self.name, "image"):
+            rgb, smear = self.pyramid.read_smear(box)
+        return Field(rgb, self.scale, self.check(), box, self.box.shape, single_cell, smear)
 
     def check_whole_cell(self, single_cell: bool) -> None:
         if single_cell and self.is_slide:
