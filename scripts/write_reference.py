@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from napari_sputum.catalogue import FEATURES, FLAGS
-from napari_sputum.settings import PRESETS, STAGES, choices, details
+from napari_sputum.settings import STAGES, Settings, choices, details
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 INTRODUCTION = """# Settings, features and flags
@@ -12,6 +12,7 @@ INTRODUCTION = """# Settings, features and flags
 
 Change a setting in the dock's Tune tab, with `--set STAGE.NAME=VALUE`, or in a settings file.
 Lists are separated by commas. A setting with methods beside it is read by those alone.
+The defaults are the default bundle's. Another bundle has its own, in its `manifest.json`.
 """
 
 
@@ -48,7 +49,8 @@ def page() -> str:
         parts.append(
             f"## `{stage}`\n\n" + _table(["Name", "Default", "Range", "Methods", "Meaning"], rows)
         )
-    paper = [[f"`{key}`", _shown(value)] for key, value in PRESETS["paper"].items()]
+    changes = Settings.preset("paper").changes_from(Settings.preset("default"))
+    paper = [[f"`{key}`", _shown(value)] for key, value in changes.items()]
     parts.append("## The `paper` preset\n\n" + _table(["Setting", "Value"], paper))
     features = [
         [f"`{name}`", one.help + " Classifiers take its logarithm." * one.skewed]
@@ -57,7 +59,9 @@ def page() -> str:
     parts.append("## Features\n\n" + _table(["Column", "Meaning"], features))
     flags = _table(["Flag", "Meaning"], [[f"`{name}`", meaning] for name, meaning in FLAGS.items()])
     parts.append(
-        f"## Flags\n\nA flag asks for a second look. It never changes the call.\n\n{flags}"
+        "## Flags\n\nA flag asks for a second look, and does not change the call. Only where the "
+        "whole area is\n`blurred`, `too thick` or `not cytology` is the cell left `unscored`."
+        f"\n\n{flags}"
     )
     return "\n".join(parts)
 

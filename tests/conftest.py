@@ -1,11 +1,17 @@
+import json
 import os
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
 import napari_sputum as sputum
+from napari_sputum import quality
+from napari_sputum.arrays import Box
+from napari_sputum.bundles import Bundle
 from napari_sputum.cli import main
 
 
@@ -83,3 +89,41 @@ def cli(capsys):
         return stop.value.code or 0, printed.out + printed.err
 
     return run
+
+
+@pytest.fixture
+def other_bundle(tmp_path):
+    """The cervical networks under a manifest with defaults of its own."""
+    folder = shutil.copytree(Bundle.named("cervical").folder, tmp_path / "other")
+    manifest = json.loads((folder / "manifest.json").read_bytes())
+    manifest |= {"name": "other", "title": "Another model", "trained_on": "<other> cells"}
+    manifest["settings"] |= {"classification.threshold": 0.8, "classification.votes_needed": 5}
+    manifest["presets"]["paper"]["classification.threshold"] = 0.6
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    return Bundle.load(folder)
+
+
+@pytest.fixture
+def new_default(other_bundle, monkeypatch):
+    monkeypatch.setattr(Bundle, "default", lambda: other_bundle)
+    return other_bundle
+
+
+@pytest.fixture
+def blurred_left(monkeypatch):
+    """Nothing left of column 360 can be judged, and that is half of a test field."""
+
+    def areas(field, core, bundle):
+        pixel, left = field.pixel_size**2 / 1e6, core.clipped(Box(0, 0, core.bottom, 360))
+        return quality.Areas(core.area * pixel, left.area * pixel)
+
+    def reasons(field, centres, bundle):
+        return np.where(centres[:, 1] + field.box.left < 360, "blurred", "")
+
+    monkeypatch.setattr(quality, "areas", areas)
+    monkeypatch.setattr(quality, "unjudged_reasons", reasons)
+
+
+@pytest.fixture
+def estimate_is_a_quarter(monkeypatch):
+    monkeypatch.setattr(quality, "estimate_pixel_size", lambda picture, bundle: 0.2512)

@@ -131,7 +131,7 @@ def test_a_calibration_is_read_and_a_print_resolution_is_not(tmp_path, options, 
     assert open_picture(tmp_path / "a.tif").pixel_size == pytest.approx(size)
 
 
-def test_an_implausible_scale_is_refused_or_reported(field):
+def test_an_implausible_scale_is_refused_or_reported(field, estimate_is_a_quarter):
     with pytest.raises(sputum.InputError, match=r"outside 0\.05 to 2"):
         sputum.analyze(field.rgb, 250)
     assert "check the pixel size" in " ".join(sputum.analyze(field.rgb, 0.1).cautions)

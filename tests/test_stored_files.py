@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import napari_sputum as sputum
+from napari_sputum.bundles import Bundle
 from napari_sputum.io.archives import read_archive, write_archive
 from napari_sputum.io.datasets import read_dataset
 from napari_sputum.io.projects import Project
@@ -48,7 +49,7 @@ def test_a_model_of_format_1_scores_as_it_did():
 
 
 def test_a_settings_file_of_format_1_opens_whole():
-    recipe = load_recipe(FORMAT_1 / "settings.json")
+    recipe = load_recipe(FORMAT_1 / "settings.json", Bundle.named("cervical"))
     stored = json.loads((FORMAT_1 / "settings.json").read_text(encoding="utf-8"))
     for stage, values in recipe.settings.model_dump(mode="json").items():
         assert stored[stage].items() <= values.items()
@@ -91,8 +92,8 @@ def test_damage_gives_a_message_that_names_the_file(copy, pattern):
 @pytest.mark.parametrize("pattern", list(READERS)[:3])
 def test_a_later_format_is_named_as_such(copy, pattern):
     (path,) = copy.glob(pattern)
-    path.write_text(json.dumps(json.loads(path.read_bytes()) | {"format": 2}))
-    with pytest.raises(sputum.InputError, match="later format 2"):
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | {"format": 9}))
+    with pytest.raises(sputum.InputError, match="later format 9"):
         READERS[pattern](copy)
 
 

@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from napari_sputum.api import analyze, analyze_files, autotune, evaluate, export, train
+    from napari_sputum.api import (
+        analyze,
+        analyze_files,
+        autotune,
+        estimate_pixel_size,
+        evaluate,
+        export,
+        train,
+    )
     from napari_sputum.classification.model import Model
     from napari_sputum.errors import InputError
     from napari_sputum.io.models import load_model, save_model
@@ -21,7 +29,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "InputError", "Model", "Result", "Settings", "analyze", "analyze_files", "autotune",
-    "evaluate", "export", "load_model", "save_model", "synthetic_field", "train",
+    "estimate_pixel_size", "evaluate", "export", "load_model", "save_model", "synthetic_field",
+    "train",
 ]  # fmt: skip
 
 _HOMES = {

@@ -19,10 +19,13 @@ from napari_sputum.evaluation.study import Finding, Study
 from napari_sputum.io.datasets import read_dataset, reporting_split
 from napari_sputum.io.exports import check_formats, write_outcomes
 from napari_sputum.io.exports.folder import WORK_FOLDER
+from napari_sputum.io.images import open_picture
+from napari_sputum.io.models import load_model
 from napari_sputum.io.projects import Project
 from napari_sputum.picture import Picture, check_pixel_size
 from napari_sputum.pipeline import finish, measure_picture
 from napari_sputum.result import Result
+from napari_sputum.scale import estimated_size, require_scale
 from napari_sputum.settings import Settings
 
 Paths = str | Path | Iterable[str | Path]
@@ -42,12 +45,17 @@ def project_of(inputs: list[Path]) -> Project | None:
     return projects[0] if len(homes) == 1 else None
 
 
-def _chosen(
-    inputs: list[Path], settings: Settings | str | None, model: Model | None
+def _model(model: Model | str | Path | None) -> Model:
+    return load_model(model) if isinstance(model, str | Path) else model or Model()
+
+
+def settings_and_model(
+    inputs: list[Path], settings: Settings | str | None, model: Model | str | Path | None
 ) -> tuple[Settings, Model]:
+    """Settings come from those given, else the model, else the project of these inputs."""
     if settings is None and model is None and (project := project_of(inputs)):
         return project.state.settings, project.model()
-    model = model or Model()
+    model = _model(model)
     if isinstance(settings, str):
         return model.bundle.settings(settings), model
     return settings or model.settings or model.bundle.settings(), model
@@ -66,7 +74,7 @@ def analyze(
     pixel_size: float | None = None,
     settings: Settings | str | None = None,
     *,
-    model: Model | None = None,
+    model: Model | str | Path | None = None,
     single_cell: bool = False,
 ) -> Result:
     """Find, measure and score the cells of one image or slide.
@@ -79,22 +87,42 @@ def analyze(
         µm to a pixel. Needed unless the file or its project states it.
     settings
         Settings, or the name of a preset. By default the model's own; with no model, those
-        of the file's project; or else `default`.
+        of the file's project; or else `default`. A name means the preset of the model's bundle.
     model
-        From `load_model` or `train`. By default the bundled model, or with no settings
-        the project's.
+        `"lung"`, `"cervical"`, a model's file, a bundle's folder, or a model from `load_model`
+        or `train`. By default the lung model, or with no settings the project's.
     single_cell
         The image is a crop around one cell.
     """
     files = [Path(image)] if isinstance(image, str | Path) else []
-    settings, model = _chosen(files, settings, model)
+    settings, model = settings_and_model(files, settings, model)
     single_cell = _are_crops(files, single_cell)
     if files:
         picture, annotations = open_job(_job(Path(image)), pixel_size)
     else:
         picture, annotations = Picture.from_array(image, pixel_size), None
+    require_scale(picture, model.bundle)
     cells = measure_picture(picture, settings, model, single_cell)
     return finish(picture, cells, settings, model, annotations, single_cell)
+
+
+def estimate_pixel_size(image: Any, *, model: Model | str | Path | None = None) -> float | None:
+    """Estimate the size of an image's pixels from its cells, whatever size the image states.
+
+    Parameters
+    ----------
+    image
+        A file, or an RGB array.
+    model
+        As for `analyze`. One that cannot estimate borrows the default bundle's network.
+
+    Returns
+    -------
+    µm to a pixel, or None if there are too few cells to tell.
+    """
+    is_file = isinstance(image, str | Path)
+    picture = open_picture(Path(image)) if is_file else Picture.from_array(image, None)
+    return estimated_size(picture, _model(model).bundle)
 
 
 def export(result: Result, out: str | Path, formats: Iterable[str] = ()) -> None:
@@ -115,7 +143,7 @@ def analyze_files(
     pixel_size: float | None = None,
     settings: Settings | str | None = None,
     *,
-    model: Model | None = None,
+    model: Model | str | Path | None = None,
     single_cell: bool = False,
     formats: Iterable[str] = (),
     workers: int | None = None,
@@ -129,25 +157,24 @@ def analyze_files(
     paths = _paths(inputs)
     formats, jobs = check_formats(formats), jobs_for(paths)
     single_cell = _are_crops(paths, single_cell)
+    settings, model = settings_and_model(paths, settings, model)
     if pixel_size is None:
-        _require_scale(jobs)
+        _require_scale(jobs, model)
     else:
         check_pixel_size(pixel_size)
     cache = Path(out, WORK_FOLDER, "cache")
-    batch = Batch(
-        *_chosen(paths, settings, model), cache, pixel_size, single_cell, workers, scheduler
-    )
+    batch = Batch(settings, model, cache, pixel_size, single_cell, workers, scheduler)
     return write_outcomes(batch.run(jobs, progress), Path(out), formats, pixel_size)
 
 
-def _require_scale(jobs: list[Job]) -> None:
+def _require_scale(jobs: list[Job], model: Model) -> None:
     """Stop at once if the first readable image has no pixel size: the rest will lack one too."""
     for job in jobs:
         try:
             picture = open_job(job, None)[0]
         except InputError:
             continue
-        check_pixel_size(picture.scale)
+        require_scale(picture, model.bundle)
         return
 
 
@@ -155,7 +182,7 @@ def train(
     datasets: Paths,
     settings: Settings | str | None = None,
     *,
-    model: Model | None = None,
+    model: Model | str | Path | None = None,
     pixel_size: float | None = None,
     from_scratch: bool = False,
     progress: Progress = no_progress,
@@ -168,7 +195,7 @@ def train(
     from napari_sputum.evaluation.detection import painted_colours
 
     folders = _paths(datasets)
-    settings, model = _chosen(folders, settings, model)
+    settings, model = settings_and_model(folders, settings, model)
     images = [image for folder in folders for image in read_dataset(folder, "train", pixel_size)]
     study = Study(images, settings, model, progress)
     if settings.detection.method == "bayes" and any(image.pixels() for image in images):
@@ -188,7 +215,7 @@ def evaluate(
     out: str | Path | None = None,
     settings: Settings | str | None = None,
     *,
-    model: Model | None = None,
+    model: Model | str | Path | None = None,
     split: str | None = None,
     pixel_size: float | None = None,
     experiments: Iterable[str] | None = None,
@@ -204,7 +231,7 @@ def evaluate(
     images = (
         read_dataset(folder, split, pixel_size) if split else reporting_split(folder, pixel_size)
     )
-    study = Study(images, *_chosen([Path(dataset)], settings, model), progress)
+    study = Study(images, *settings_and_model([Path(dataset)], settings, model), progress)
     findings, skipped = [], {}
     for name in experiments or EXPERIMENTS:
         try:
@@ -225,12 +252,12 @@ def autotune(
     stage: str,
     settings: Settings | str | None = None,
     *,
-    model: Model | None = None,
+    model: Model | str | Path | None = None,
     pixel_size: float | None = None,
     progress: Progress = no_progress,
 ) -> tuning.Tuning:
     """Search the `detection` or `segmentation` settings on a project, or a data set's `train`."""
     images = read_dataset(Path(dataset), "train", pixel_size)
     return tuning.autotune(
-        Study(images, *_chosen([Path(dataset)], settings, model), progress), stage
+        Study(images, *settings_and_model([Path(dataset)], settings, model), progress), stage
     )

@@ -22,6 +22,7 @@ from napari_sputum.picture import Picture
 from napari_sputum.pipeline import finish, measure_tile, part, tiles
 from napari_sputum.result import Result
 from napari_sputum.review.annotations import Annotations, Specimen
+from napari_sputum.scale import require_scale
 from napari_sputum.settings import Settings
 
 Watcher = Callable[[Picture, list[Cells]], None]
@@ -143,7 +144,7 @@ class Batch:
         try:
             picture, annotations = open_job(job, self.pixel_size)
             picture.check_whole_cell(self.single_cell)
-            image = picture.digest, picture.scale
+            image = picture.digest, require_scale(picture, self.model.bundle)
         except REFUSALS as error:
             return outcome_of(job, None, explain(error))
         colours = self.model.colours_for(self.settings)

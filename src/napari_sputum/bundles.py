@@ -139,6 +139,12 @@ class Bundle:
         """A preset, with the thresholds that suit these networks."""
         return self.manifest.settings_for(preset)
 
+    def adopt(self, settings: Settings, origin: "Bundle") -> Settings:
+        """Settings made for another bundle: its defaults become ours, and changes carry over."""
+        changes = {name: settings.changes_from(origin.settings(name)) for name in PRESETS}
+        nearest = min(changes, key=lambda name: len(changes[name]))
+        return self.settings(nearest).changed(changes[nearest])
+
     def has(self, network: str) -> bool:
         return f"{network}.onnx" in self.hashes
 

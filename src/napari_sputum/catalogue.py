@@ -57,12 +57,12 @@ CALLS = (MALIGNANT, BENIGN, DEBRIS, UNSCORED)
 CountsAs = Literal["benign", "malignant", "debris"]
 """The call that a class of the user's own stands for."""
 
-TUMOUR, ARTEFACT, OTHER = "tumour", "artefact", "other"
+TUMOUR, NEUTROPHIL, ARTEFACT, OTHER = "tumour", "neutrophil", "artefact", "other"
 CELL_TYPES = {
     "squamous": BENIGN,
     "bronchial": BENIGN,
     "macrophage": BENIGN,
-    "neutrophil": DEBRIS,
+    NEUTROPHIL: DEBRIS,
     "lymphocyte": DEBRIS,
     TUMOUR: MALIGNANT,
     ARTEFACT: DEBRIS,
@@ -90,12 +90,14 @@ UNJUDGED = ("blurred", "too thick", "not cytology")
 
 FLAGS = {
     "edge": "The image's edge cuts the nucleus.",
-    "blurred": "The nuclear membrane is out of focus.",
+    "blurred": "The nuclear membrane, or the whole area around the cell, is out of focus.",
     "unfamiliar": "The cell is unlike those the classifier was fitted on.",
     "several nuclei": "The cell has more than one nucleus.",
     "shared cytoplasm": "The cell touches others, so its NC ratio is an estimate.",
     "small dark cluster": "Small, round, dark nuclei lie packed, as in small-cell carcinoma.",
-    "borderline": "Not called malignant, but it scores at least half the threshold.",
+    "borderline": "Not called malignant, but its score is high enough for doubt.",
+    "too thick": "The smear is too thick here to be judged.",
+    "not cytology": "This part of the image does not look like Pap-stained cytology.",
 }
 
 CATEGORIES = ("insufficient", "benign", "atypical", "suspicious", "malignant")

@@ -1,11 +1,14 @@
-"""From the patch network's outputs to the columns that are kept with each cell."""
+"""The patch network's opinion, as the columns that are kept with each cell."""
+
+from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 from scipy.special import logsumexp, softmax
 
 from napari_sputum.arrays import Array
 from napari_sputum.bundles import Patch
-from napari_sputum.catalogue import BENIGN, CELL_TYPES, DEBRIS, LEARNED, MALIGNANT
+from napari_sputum.catalogue import BENIGN, CELL_TYPES, DEBRIS, LEARNED, MALIGNANT, OTHER
 
 
 def type_column(cell_type: str) -> str:
@@ -34,3 +37,17 @@ def learned_columns(outputs: Array, patch: Patch) -> dict[str, Array]:
         names = map(type_column, patch.outputs)
         columns.update(zip(names, softmax(outputs, axis=1).T, strict=True))
     return columns
+
+
+def network_probabilities(table: pd.DataFrame) -> dict[str, Array]:
+    """By type. Empty unless a patch network that tells types apart has seen these cells."""
+    known = [name for name in CELL_TYPES if type_column(name) in table]
+    return {name: table[type_column(name)].to_numpy() for name in known}
+
+
+def likeliest_type(table: pd.DataFrame, among: Collection[str] = CELL_TYPES) -> Array:
+    """Each cell's type as the patch network sees it, or `other` if it has no opinion."""
+    known = {name: p for name, p in network_probabilities(table).items() if name in among}
+    if not known:
+        return np.full(len(table), OTHER, object)
+    return np.asarray(np.array(list(known), object)[np.argmax(list(known.values()), axis=0)])

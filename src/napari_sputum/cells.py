@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from napari_sputum.arrays import Array, Box
+from napari_sputum.quality import Areas
 
 CYTOPLASM, NUCLEUS = 1, 2
 
@@ -69,13 +70,16 @@ class Cells:
     """Measured cells.
 
     `table` has `y`, `x`, `family` (equal for the nuclei of one cell), `nucleus_count`, `at_edge`,
-    `by_person` and the features.
+    `by_person`, `unjudged` (0, or 1 plus a position in `UNJUDGED`), the features, and any
+    probabilities of types.
     """
 
     table: pd.DataFrame
     embedding: Array
     """A row for each cell; no columns if the patch network was not needed."""
     outlines: list[Outline]
+    areas: Areas = dataclasses.field(default_factory=Areas)
+    """Of the part of the image that was searched for them."""
 
     def __len__(self) -> int:
         return len(self.outlines)
@@ -87,13 +91,14 @@ class Cells:
             pd.concat([part.table for part in full], ignore_index=True),
             np.vstack([part.embedding for part in full]),
             [outline for part in full for outline in part.outlines],
+            Areas(*np.sum([part.areas for part in parts], axis=0).tolist()),
         )
 
     def take(self, rows: Array) -> "Cells":
         """The cells at these positions, or where this mask is true."""
         rows = np.arange(len(self))[rows]
         table = self.table.iloc[rows].reset_index(drop=True)
-        return Cells(table, self.embedding[rows], [self.outlines[row] for row in rows])
+        return Cells(table, self.embedding[rows], [self.outlines[row] for row in rows], self.areas)
 
     @cached_property
     def centres(self) -> Array:

@@ -39,35 +39,35 @@ Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="STAGE.NAME=VALUE", help="Change a setting; may be repeated."),
 ]
-ModelFile = Annotated[
-    Path | None, Option("--model", metavar="FILE", help="A model that was trained or saved.")
+ModelName = Annotated[
+    str | None,
+    Option("--model", metavar="MODEL", help="lung, cervical, a model's file or a bundle's folder."),
 ]
 OutFolder = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
 
 
 def _recipe(
     inputs: list[Path], preset: str | None, file: Path | None, assignments: list[str] | None,
-    model_file: Path | None,
+    model_name: str | None,
 ) -> "tuple[Recipe, Model]":  # fmt: skip
     """Settings come from the file or preset, else the model, else the project; then `--set`."""
-    from napari_sputum.api import project_of
+    from napari_sputum.api import settings_and_model
+    from napari_sputum.bundles import Bundle
     from napari_sputum.classification.model import Model
     from napari_sputum.io.models import load_model
     from napari_sputum.io.settings_files import Recipe, load_recipe
-    from napari_sputum.settings import Settings
 
     if preset and file:
         raise InputError("Give --preset or --settings, not both.")
-    recipe, model = Recipe(Settings.preset(preset or "default")), Model()
+    model = load_model(model_name) if model_name else None
     if file:
-        recipe = load_recipe(file)
-    elif not preset and (project := project_of(inputs)):
-        recipe = Recipe(project.state.settings)
-        model = model if model_file else project.model()
-    if path := model_file or recipe.model:
-        model = load_model(path)
-        if model.settings and not (file or preset):
-            recipe = recipe._replace(settings=model.settings)
+        recipe = load_recipe(file, model.bundle if model else None)
+        if model is None:
+            bundle = recipe.bundle or Bundle.default()
+            model = load_model(recipe.model) if recipe.model else Model(bundle=bundle)
+    else:
+        settings, model = settings_and_model(inputs, preset, model)
+        recipe = Recipe(settings, bundle=model.bundle)
     return recipe._replace(settings=recipe.settings.assigned(assignments or [])), model
 
 
@@ -106,7 +106,7 @@ def analyze(
     preset: Preset = None,
     settings: SettingsFile = None,
     assignments: Assignments = None,
-    model: ModelFile = None,
+    model: ModelName = None,
     export: Annotated[str, Option(metavar="LIST", help=f"Any of {','.join(EXPORTS)}.")] = "",
     workers: Annotated[
         int | None, Option(min=0, metavar="N", help="Processes; by default one for each core.")
@@ -140,7 +140,8 @@ def analyze(
     ):
         print(f"Caution, {count} image(s): {message}", file=sys.stderr)
     print(
-        f"{(~failed).sum():,} of {len(images):,} images analysed: {images['cells'].sum():,} cells, "
+        f"{(~failed).sum():,} of {len(images):,} images analysed: "
+        f"{images['nucleated_cells'].sum():,} cells, "
         f"{images['malignant'].sum():,} called malignant. Results are in {out}.\n{NOTICE}"
     )
     raise typer.Exit(int(failed.any()))
@@ -154,7 +155,7 @@ def train(
     preset: Preset = None,
     settings: SettingsFile = None,
     assignments: Assignments = None,
-    model: ModelFile = None,
+    model: ModelName = None,
     from_scratch: Annotated[
         bool, Option("--from-scratch", help="Fit the classifier to these cells alone.")
     ] = False,
@@ -195,7 +196,7 @@ def evaluate(
     preset: Preset = None,
     settings: SettingsFile = None,
     assignments: Assignments = None,
-    model: ModelFile = None,
+    model: ModelName = None,
 ) -> None:
     """Run the papers' experiments on a project or data set, as tables and plots."""
     from napari_sputum import api

@@ -3,17 +3,19 @@
 image -> detect -> segment -> measure -> (corrections) -> classify
 """
 
+import dataclasses
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from napari_sputum import quality
 from napari_sputum.arrays import Box, Progress, no_progress
 from napari_sputum.bundles import Bundle
 from napari_sputum.cells import Cells
 from napari_sputum.classification.model import Model
 from napari_sputum.detection import Detection, detect
-from napari_sputum.features import measure, with_embedding
+from napari_sputum.features import measure, with_embedding, with_reasons
 from napari_sputum.field import GLASS, Field
 from napari_sputum.picture import Picture
 from napari_sputum.result import Result
@@ -76,6 +78,8 @@ class Stages:
             found = self.segment(settings, model, part(progress, 0, 0.6))
             cells = measure(self.field, found, settings.features)
             cells = cells.take(self.core.holds(*cells.centres.round().T))
+            areas = quality.areas(self.field, self.core, model.bundle)
+            cells = dataclasses.replace(with_reasons(self.field, cells, model.bundle), areas=areas)
             if not settings.needs_embedding:
                 return cells
             return with_embedding(self.field, cells, model.bundle, part(progress, 0.6, 1))
@@ -117,7 +121,8 @@ def measure_tile(
     if picture.is_slide:
         picture.check_whole_cell(single_cell)
         if picture.is_bare_glass(tile):
-            return no_cells(settings, model.bundle)
+            glass = quality.Areas(tile.area * picture.scale**2 / 1e6)
+            return dataclasses.replace(no_cells(settings, model.bundle), areas=glass)
     return stages_for(picture, tile, single_cell).measure(settings, model, progress)
 
 

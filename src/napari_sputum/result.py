@@ -2,30 +2,49 @@
 
 import dataclasses
 from collections import Counter
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from napari_sputum.arrays import Array, Box
-from napari_sputum.catalogue import CALLS, FEATURES, MALIGNANT
+from napari_sputum.catalogue import ARTEFACT, CALLS, CELL_TYPES, DEBRIS, FEATURES, UNSURE
 from napari_sputum.cells import Cells
-from napari_sputum.classification import classify
+from napari_sputum.classification import classify, score_cells
 from napari_sputum.classification.flags import flag
 from napari_sputum.classification.model import Model
-from napari_sputum.picture import Picture
+from napari_sputum.classification.type_matrix import types_for
+from napari_sputum.picture import GUESSED, Picture
+from napari_sputum.quality import Areas
 from napari_sputum.review.annotations import Annotations
 from napari_sputum.review.corrections import cells_at, verdict_rows
-from napari_sputum.settings import ClassificationSettings, Settings
+from napari_sputum.scale import doubt_about, estimated_size
+from napari_sputum.settings import Settings
 
-PLAUSIBLE_DIAMETER = (4.3, 20.0)
-"""µm, for the median nucleus of a field."""
-PLAUSIBLE_MALIGNANT_SHARE = 0.4
-"""Of a field's cells, under the default classification. Twice the true scale gives about half."""
+MUCH_UNJUDGED = 0.25
+"""The share of the examined area from which it is worth a caution."""
+
+
+def counts_by_type(types: Array) -> dict[str, int]:
+    """Of every type, and then of the user's own classes that occur."""
+    found = Counter(types.tolist())
+    return {name: found[name] for name in (*CELL_TYPES, *sorted(found))}
+
+
+def listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Result:
+    """The cells of one image, scored.
+
+    `table` has a row for each nucleus, as in `cells.csv`, and `labels()` their outlines.
+    `counts`, `type_counts`, `areas` and `summary` describe the whole, and `cautions` says when
+    to distrust it.
+    """
+
     picture: Picture
     cells: Cells
     settings: Settings
@@ -37,10 +56,8 @@ class Result:
     def _scored(self) -> dict[str, Array]:
         measured = self.cells.table
         calls = classify(self.cells, self.settings, self.model, self.single_cell)
-        reference, threshold = (
-            self.model.reference_for(self.settings),
-            self.settings.classification.threshold,
-        )
+        reference = self.model.reference_for(self.settings)
+        borderline = self.settings.classification.borderline_score
         _, first, family = np.unique(measured["family"], return_index=True, return_inverse=True)
         columns = {
             "image": np.full(len(measured), self.picture.name, object),
@@ -49,14 +66,16 @@ class Result:
             "y": measured["y"],
             "score": calls["score"],
             "call": calls["call"],
-            "flags": flag(self.cells, calls, reference, threshold, self.picture.scale),
+            "cell_type": calls["cell_type"],
+            "flags": flag(self.cells, calls, reference, borderline, self.picture.scale),
             "parent_id": first[family] + 1,
             "verdict": np.zeros(0),  # keeps its place among the columns
+            "verdict_type": np.zeros(0),
             "source": np.where(measured["by_person"], "person", "model"),
         }
         scale = {"pixel_size_source": np.full(len(measured), self.picture.scale_source, object)}
         features = {name: measured[name] for name in FEATURES if name in measured}
-        extra = {name: calls[name] for name in calls.columns[2:]}
+        extra = {name: calls[name] for name in calls if name not in columns}
         return {
             name: np.asarray(values)
             for name, values in (columns | features | extra | scale).items()
@@ -72,7 +91,8 @@ class Result:
     @cached_property
     def arrays(self) -> dict[str, Array]:
         """The columns of `table`."""
-        return self._scored | {"verdict": self.verdicts}
+        verdict_types = np.where(self.verdicts != "", self.reviewed_types, "")
+        return self._scored | {"verdict": self.verdicts, "verdict_type": verdict_types}
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -81,13 +101,13 @@ class Result:
 
     def scored(self) -> "Result":
         """Do the scoring now, on this thread, and not when a column is first wanted."""
-        _ = self.arrays
+        _ = self.arrays, self.estimated_pixel_size
         return self
 
     def annotated(self, annotations: Annotations) -> "Result":
         """With other verdicts on the same cells, without scoring them again."""
         result = dataclasses.replace(self, annotations=annotations)
-        result.__dict__["_scored"] = self._scored
+        vars(result).update(_scored=self._scored, estimated_pixel_size=self.estimated_pixel_size)
         return result
 
     def scores_as(self, other: "Result") -> bool:
@@ -97,6 +117,17 @@ class Result:
     def classes(self) -> Array:
         """Each cell's verdict if it has one, else the model's call."""
         return np.where(self.verdicts != "", self.verdicts, self._scored["call"])
+
+    @cached_property
+    def reviewed_types(self) -> Array:
+        """Each cell's type, made to agree with its verdict if it has one."""
+        types = self._scored["cell_type"].astype(object)
+        if len(rows := np.flatnonzero(self.classes != self._scored["call"])):
+            verdicts = self.verdicts[rows]
+            is_own = ~np.isin(verdicts, [*CALLS, UNSURE])
+            implied = types_for(self.cells.table.iloc[rows], verdicts)
+            types[rows] = np.where(is_own, verdicts, implied)
+        return types
 
     def labels(self, window: Box | None = None) -> tuple[Array, Array]:
         """Instance labels of the cells and of the nuclei, numbered by `cell_id`."""
@@ -121,37 +152,67 @@ class Result:
         return {call: found[call] for call in CALLS}
 
     @property
+    def type_counts(self) -> dict[str, int]:
+        """Of the model's cell types."""
+        return counts_by_type(self._scored["cell_type"])
+
+    @property
+    def nucleated_count(self) -> int:
+        """Of all objects but the artefacts."""
+        return int(np.sum(self._scored["cell_type"] != ARTEFACT))
+
+    @property
+    def type_probabilities(self) -> pd.DataFrame:
+        """A row for each cell and a column for each type. A row sums to 1, unless unscored."""
+        return score_cells(self.cells, self.settings, self.model, self.single_cell).types
+
+    @property
+    def areas(self) -> Areas:
+        """`examined_mm2`; of that `unjudged_mm2`; and of that `foreign_mm2`, not Pap cytology."""
+        return self.cells.areas
+
+    @cached_property
+    def estimated_pixel_size(self) -> float | None:
+        """µm, as the cells suggest it. None for a single cell, or if there are too few."""
+        return None if self.single_cell else estimated_size(self.picture, self.model.bundle)
+
+    @property
     def cautions(self) -> list[str]:
         """Reasons to distrust this result as a whole."""
-        notes, changed = [], self.model.departures(self.settings)
-        if self.picture.scale_source == "assumed":
-            notes.append(f"The pixel size of {self.picture.scale:g} µm is assumed, not measured.")
-        if sign := self._sign_of_a_wrong_scale(is_calibrated=not changed):
-            notes.append(f"{sign}: check the pixel size.")
-        if changed:
+        notes, picture = [], self.picture
+        if picture.scale_source in GUESSED:
+            how = GUESSED[picture.scale_source]
+            notes.append(f"The pixel size of {picture.scale:g} µm is {how}, not measured.")
+        if doubt := doubt_about(picture.scale, self.estimated_pixel_size):
+            notes.append(doubt)
+        if unjudged := self._caution_about_areas():
+            notes.append(unjudged)
+        if changed := self.model.departures(self.settings):
             more = f" and {len(changed) - 2} more" if len(changed) > 2 else ""
             notes.append(
                 f"Scores are uncalibrated after changes to {', '.join(changed[:2])}{more}."
             )
         return notes
 
-    def _sign_of_a_wrong_scale(self, is_calibrated: bool) -> str:
-        areas = self._scored["nucleus_area_um2"]
-        if len(areas) < 5:
+    def _caution_about_areas(self) -> str:
+        examined, unjudged, foreign = self.areas
+        if not unjudged or unjudged < MUCH_UNJUDGED * examined:
             return ""
-        diameter = 2 * np.sqrt(np.median(areas) / np.pi)
-        if not PLAUSIBLE_DIAMETER[0] <= diameter <= PLAUSIBLE_DIAMETER[1]:
-            return f"The median nucleus is {diameter:.1f} µm wide"
-        share = np.mean(self._scored["call"] == MALIGNANT)
-        is_default = self.settings.classification == ClassificationSettings()
-        is_telling = is_default and is_calibrated and len(areas) >= 20
-        if is_telling and self.picture.scale_source != "file" and share > PLAUSIBLE_MALIGNANT_SHARE:
-            return f"{share:.0%} of the cells are called malignant, which is unusual"
-        return ""
+        if foreign > unjudged / 2:
+            return f"{foreign / examined:.0%} of the image does not look like Pap-stained cytology."
+        return f"{unjudged / examined:.0%} of the image is too blurred or too thick to be judged."
 
     @property
     def summary(self) -> str:
-        if not len(self.cells):
-            return "No cells found."
-        counts = ", ".join(f"{count:,} {call}" for call, count in self.counts.items() if count)
-        return f"{len(self.cells):,} cells: {counts}."
+        """The counts by call, with artefacts apart."""
+        counts, cells = self.counts, self.nucleated_count
+        artefacts = len(self.cells) - cells
+        counts[DEBRIS] -= artefacts
+        text = f"{cells:,} cells: {listed(counts)}." if cells else "No cells found."
+        return f"{text} {artefacts:,} artefact(s)." if artefacts else text
+
+    @property
+    def area_summary(self) -> str:
+        examined, unjudged, _ = self.areas
+        rest = f", of which {unjudged:.2g} mm² could not be judged" if unjudged else ""
+        return f"{examined:.3g} mm² examined{rest}."

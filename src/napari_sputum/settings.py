@@ -191,7 +191,11 @@ class ClassificationSettings(Stage):
         "logistic", "Method", "The classifier.", main=True)
     threshold: float = setting(
         0.19, "Malignant from", "Cells that score this or more are called malignant.",
-        (0.01, 0.99), only="logistic svm ann", main=True)
+        (0.01, 0.999), only="logistic svm ann", main=True)
+    borderline_from: float = setting(
+        0.2, "Borderline from",
+        "Other cells that score this or more are flagged. 0 means half of 'Malignant from'.",
+        (0, 0.999))
     features: tuple[str, ...] = setting(
         ("nc_ratio", "nucleus_area_um2", "integrated_od_um2", "chromatin_contrast_od",
          "learned_atypia"),
@@ -238,6 +242,13 @@ class ClassificationSettings(Stage):
     debris_area: float = setting(
         90.0, "Small means below", "In a field, smaller cells are debris, if debris is 'small'.",
         (0, 400), unit="µm²")
+    skip_unjudgeable: bool = setting(
+        True, "Skip the unjudgeable",
+        "Leave cells unscored where the image is blurred, too thick, or not Pap cytology.")
+
+    @property
+    def borderline_score(self) -> float:
+        return self.borderline_from or self.threshold / 2
 
     @field_validator("features")
     @classmethod
@@ -260,12 +271,15 @@ class Settings(BaseModel):
     features: FeatureSettings = FeatureSettings()
     classification: ClassificationSettings = ClassificationSettings()
 
-    @classmethod
-    def preset(cls, name: str) -> Self:
-        """The `default` screener, or the `paper` pipeline of Taher et al. (2015)."""
-        if name not in PRESETS:
-            raise InputError(f"There is no preset '{name}'; choose from {', '.join(PRESETS)}.")
-        return cls().changed(PRESETS[name])
+    @staticmethod
+    def preset(name: str) -> "Settings":
+        """The `default` screener, or the `paper` pipeline of Taher et al. (2015).
+
+        These suit the default bundle. For another, use `model.bundle.settings(name)`.
+        """
+        from napari_sputum.bundles import Bundle
+
+        return Bundle.default().settings(name)
 
     def changed(self, changes: dict[str, Any]) -> Self:
         """A copy with new values, keyed like `detection.loss_ratio`."""
@@ -278,6 +292,18 @@ class Settings(BaseModel):
             return self.model_validate(values)
         except ValidationError as error:
             raise InputError(explain(error)) from error
+
+    def overlaid(self, stored: dict[str, Any]) -> Self:
+        """A copy with the values of a file, which has an object for each stage that it sets."""
+        values = self.model_dump()
+        for stage, own in stored.items():
+            values[stage] = values.get(stage, {}) | own if isinstance(own, dict) else own
+        return self.model_validate(values)
+
+    def changes_from(self, other: "Settings") -> dict[str, Any]:
+        """The values that differ from the other's, by key."""
+        keys = [f"{stage}.{name}" for stage, kind in STAGES.items() for name in kind.model_fields]
+        return {key: self.value(key) for key in keys if self.value(key) != other.value(key)}
 
     def assigned(self, assignments: Iterable[str]) -> Self:
         """A copy with the values of texts such as `detection.bins=32`."""

@@ -38,8 +38,10 @@ def test_the_dock_gives_pythons_result_as_layers(user, folder, result):
     }
     assert user.dock.status.summary.text() == result.summary
     top = result.table.loc[result.table.score.idxmax()]
-    assert f"score: {top.score:.2g}" in cells._get_tooltip_text((top.y, top.x), world=True)
-    assert cells.features["score"][top.cell_id] == round(top.score, 2)
+    assert f"score: {cells.features['score'][top.cell_id]:.3g}" in cells._get_tooltip_text(
+        (top.y, top.x), world=True
+    )
+    assert cells.features["score"][top.cell_id] == pytest.approx(top.score, abs=0.005)
 
 
 def test_the_dock_reads_a_mixed_folder_as_python_does(user, tmp_path, field, result):

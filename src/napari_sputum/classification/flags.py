@@ -1,11 +1,11 @@
-"""Reasons to look at a cell again. They never change its call."""
+"""Reasons to look at a cell again, or why it could not be judged."""
 
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
 from napari_sputum.arrays import Array
-from napari_sputum.catalogue import DEBRIS, FLAGS, MALIGNANT
+from napari_sputum.catalogue import DEBRIS, FLAGS, MALIGNANT, NEUTROPHIL, UNJUDGED
 from napari_sputum.cells import Cells
 from napari_sputum.classification import joined_names
 from napari_sputum.classification.model import Reference
@@ -17,22 +17,28 @@ PACKED_WITHIN = 11.0
 
 
 def flag(
-    cells: Cells, calls: pd.DataFrame, reference: Reference, threshold: float, pixel_size: float
+    cells: Cells,
+    calls: pd.DataFrame,
+    reference: Reference,
+    borderline_from: float,
+    pixel_size: float,
 ) -> Array:
     """Each cell's `FLAGS`, as one text."""
     table, call = cells.table, calls["call"].to_numpy()
     # An edge cannot be sharper than its pixels.
     sharp_enough = BLURRED_BELOW * min(1, (0.3 / pixel_size) ** 0.35)
-    raised = [
-        table["at_edge"],
-        table["sharpness"] < sharp_enough,
-        reference.unfamiliar(table) & (call != DEBRIS),
-        table["nucleus_count"] > 1,
-        table["shared_border"] > SHARED_ABOVE,
-        _packed(cells, pixel_size) & (call != MALIGNANT),
-        (calls["score"] >= threshold / 2) & (call != MALIGNANT),
-    ]
-    return joined_names(pd.DataFrame(np.column_stack(raised), columns=list(FLAGS)))
+    raised = {
+        "edge": table["at_edge"],
+        "blurred": table["sharpness"] < sharp_enough,
+        "unfamiliar": reference.unfamiliar(table) & (call != DEBRIS),
+        "several nuclei": (table["nucleus_count"] > 1) & (calls["cell_type"] != NEUTROPHIL),
+        "shared cytoplasm": table["shared_border"] > SHARED_ABOVE,
+        "small dark cluster": _packed(cells, pixel_size) & (call != MALIGNANT),
+        "borderline": (calls["score"] >= borderline_from) & (call != MALIGNANT),
+    }
+    for code, reason in enumerate(UNJUDGED, 1):
+        raised[reason] = raised.get(reason, False) | (table["unjudged"] == code)
+    return joined_names(pd.DataFrame({name: np.asarray(raised[name]) for name in FLAGS}))
 
 
 def _packed(cells: Cells, pixel_size: float) -> Array:

@@ -19,6 +19,8 @@ from napari_sputum.settings import ClassificationSettings, Settings, declared
 
 CUTS = (
     "threshold",
+    "borderline_from",
+    "skip_unjudgeable",
     "votes_needed",
     "mitosis_is_malignant",
     "debris",
@@ -109,7 +111,7 @@ class Model:
     taught_on: str = ""
     seen: frozenset[str] = frozenset()
     """Content hashes of the images that it was trained on, beside the bundle's."""
-    bundle: Bundle = dataclasses.field(default_factory=Bundle.default)
+    bundle: Bundle = dataclasses.field(default_factory=lambda: Bundle.default())
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", self.name or self.bundle.manifest.title)

@@ -7,10 +7,11 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from napari_sputum import quality
 from napari_sputum.arrays import Array, Box, Progress, no_progress
 from napari_sputum.bundles import Bundle
-from napari_sputum.catalogue import MEASURED
-from napari_sputum.cell_types import learned_columns
+from napari_sputum.catalogue import MEASURED, NEUTROPHIL, UNJUDGED
+from napari_sputum.cell_types import learned_columns, likeliest_type
 from napari_sputum.cells import Cells, Outline
 from napari_sputum.features.pixels import bounds, cut_out, shared_border, stain
 from napari_sputum.features.shape import shape
@@ -65,6 +66,7 @@ def measure(
         "nucleus_count": count,
         "at_edge": (corners == (0, 0, *field.image_shape)).any(axis=1),
         "by_person": np.zeros(len(labels), bool),
+        "unjudged": np.zeros(len(labels), np.int8),
     } | {name: values[name] for name in MEASURED}
     return Cells(pd.DataFrame(table), np.zeros((len(labels), 0), np.float32), outlines)
 
@@ -87,4 +89,14 @@ def with_embedding(
     """Add the patch network's embedding, its two features, and its probabilities of types."""
     embedding, outputs = embed(field, cells.centres - field.box[:2], bundle, progress)
     table = cells.table.assign(**learned_columns(outputs, bundle.manifest.patch))
+    table.loc[likeliest_type(table) == NEUTROPHIL, "nucleus_count"] = 1  # it only has lobes
     return dataclasses.replace(cells, table=table, embedding=embedding)
+
+
+def with_reasons(field: Field, cells: Cells, bundle: Bundle) -> Cells:
+    """Mark the cells that lie where the image cannot be judged."""
+    if not len(cells):
+        return cells
+    reasons = quality.unjudged_reasons(field, cells.centres - field.box[:2], bundle)
+    codes = np.array([("", *UNJUDGED).index(reason) for reason in reasons], np.int8)
+    return dataclasses.replace(cells, table=cells.table.assign(unjudged=codes))

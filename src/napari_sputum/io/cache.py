@@ -15,7 +15,11 @@ from napari_sputum.classification.model import Model
 from napari_sputum.io.archives import below, prefixed, read_archive, write_archive
 from napari_sputum.picture import Picture
 from napari_sputum.pipeline import tiles, upstream_key
+from napari_sputum.quality import Areas
 from napari_sputum.settings import Settings
+
+LAYOUT = 2
+"""Raised when the files hold something new, so that older ones are not trusted."""
 
 
 class Cache:
@@ -23,7 +27,7 @@ class Cache:
 
     def __init__(self, folder: Path, settings: Settings, model: Model, single_cell: bool) -> None:
         self._folder = folder
-        self._key = json.dumps([__version__, upstream_key(settings, model), single_cell])
+        self._key = json.dumps([__version__, LAYOUT, upstream_key(settings, model), single_cell])
 
     def _path(self, image: str, tile: Box) -> Path:
         return self._folder / f"{image}-{'-'.join(map(str, tile))}.npz"
@@ -38,7 +42,8 @@ class Cache:
         packed, ends = arrays["packed"].tobytes(), arrays["ends"].tolist()
         spans = zip(arrays["boxes"].tolist(), [0, *ends], ends, strict=False)
         outlines = [Outline(Box(*box), packed[start:end]) for box, start, end in spans]
-        return Cells(pd.DataFrame(below("table", arrays)), arrays["embedding"], outlines)
+        table, areas = pd.DataFrame(below("table", arrays)), Areas(*arrays["areas"].tolist())
+        return Cells(table, arrays["embedding"], outlines, areas)
 
     def may_hold(self, image: str) -> bool:
         """Cheaper than opening the image to ask."""
@@ -61,6 +66,7 @@ class Cache:
         arrays = prefixed("table", {str(name): c.to_numpy() for name, c in cells.table.items()})
         arrays |= {
             "embedding": cells.embedding,
+            "areas": np.array(cells.areas, float),
             "boxes": cells.boxes,
             "packed": np.frombuffer(b"".join(o.packed for o in cells.outlines), np.uint8),
             "ends": np.cumsum([len(o.packed) for o in cells.outlines], dtype=np.int64),

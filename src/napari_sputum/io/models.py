@@ -87,6 +87,15 @@ def load_model(path: Path | str) -> Model:
     return read_model(Path(path))
 
 
+def holds_teaching(path: Path) -> bool:
+    """`Model.is_taught`, from the file alone. A damaged file may have held some."""
+    try:
+        header, arrays = read_archive(path)
+        return bool(header.get("reference") or header.get("lesson") or below("colours", arrays))
+    except Exception:  # it is reported when the model is read
+        return path.exists()
+
+
 def _bundle_of(header: dict[str, Any], path: Path) -> Bundle:
     if header["format"] == 1:
         return Bundle.named(FIRST_BUNDLE)
@@ -136,7 +145,7 @@ def read_model(path: Path, bundle: Bundle | None = None) -> Model:
             raise InputError(
                 "it needs the learned features of another patch network; train it again"
             )
-        settings = header["settings"] and Settings.model_validate(header["settings"])
+        settings = header["settings"] and bundle.settings().overlaid(header["settings"])
         seen = frozenset(header["seen"])
         if reference:
             _check_reference(reference, settings)

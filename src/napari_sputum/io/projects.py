@@ -10,21 +10,23 @@ from typing import TypeVar
 import filelock
 import pandas as pd
 import platformdirs
+from pydantic import Field
 
+from napari_sputum.bundles import FIRST_BUNDLE, Bundle
 from napari_sputum.catalogue import UNSURE, CountsAs
 from napari_sputum.classification.model import Model
 from napari_sputum.errors import InputError, reading
 from napari_sputum.io.archives import check_format
 from napari_sputum.io.atomic import write_text
 from napari_sputum.io.images import PROJECT_FOLDER, content_hash, find_images, open_picture
-from napari_sputum.io.models import load_model, save_model
+from napari_sputum.io.models import holds_teaching, read_model, save_model
 from napari_sputum.picture import Picture, ScaleSource
 from napari_sputum.pipeline import tiles
 from napari_sputum.review.annotations import Annotations, PixelSize, Specimen, Stored
 from napari_sputum.settings import Settings
 from napari_sputum.truth import LabelledImage, PixelTruth, with_calls
 
-FORMAT = 1
+FORMAT = 2
 MAX_FILE_BYTES = 500_000_000
 UNTOUCHED = Annotations()
 Content = TypeVar("Content", bound=Stored)
@@ -36,7 +38,9 @@ class State(Stored):
     format: int = FORMAT
     name: str = ""
     """The specimen of the images at the top. It stays if the folder is renamed."""
-    settings: Settings = Settings()
+    bundle: str = Field(default_factory=lambda: Bundle.default().source)
+    """The one that the settings suit, and that is used unless there is a taught model."""
+    settings: Settings = Field(default_factory=lambda: Bundle.default().settings())
     single_cell: bool = False
     subfolders: bool = True
     current_image: str | None = None
@@ -85,6 +89,14 @@ def _load(kind: type[Content], path: Path, what: str) -> Content:
         return kind.model_validate_json(text)
 
 
+def _upgraded(state: State, is_taught: bool) -> State:
+    """A project of format 1 moves to the default bundle, unless its model needs the first."""
+    first = Bundle.named(FIRST_BUNDLE)
+    settings = first.settings().overlaid(state.model_dump(exclude_unset=True).get("settings", {}))
+    bundle = first if is_taught else Bundle.default()
+    return state.but(format=FORMAT, bundle=bundle.source, settings=bundle.adopt(settings, first))
+
+
 class Project:
     """Anyone may read a project. Only the one who has claimed it may write."""
 
@@ -98,6 +110,8 @@ class Project:
         self._opened_on = self._stamp()
         file = self.store / "project.json"
         self.state = State() if self.is_new else _load(State, file, "project file")
+        if self.state.format == 1:
+            self.state = _upgraded(self.state, holds_teaching(self.store / "model.npz"))
         self.state = self.state.but(name=self.state.name or self.folder.name)
         self._records: dict[str, Record | None] = {}
         self.attached: dict[str, Picture] = {}
@@ -277,7 +291,10 @@ class Project:
 
     def model(self, name: str = "model") -> Model:
         path = self.store / f"{name}.npz"
-        return load_model(path) if path.exists() else Model()
+        if holds_teaching(path):
+            return read_model(path)
+        with reading(self.store / "project.json", "project file"):
+            return Model(bundle=Bundle.recorded(self.state.bundle))
 
     def save_model(self, model: Model, name: str = "model") -> None:
         self.claim()

@@ -20,6 +20,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     for name in table.select_dtypes(exclude=["number", "bool"]):
         text = table[name].fillna("").astype(str)
         safe[name] = text.mask(text.str.startswith(FORMULA_STARTS), "'" + text)
+    safe.columns = [f"'{name}" if str(name).startswith(FORMULA_STARTS) else name for name in safe]
     with replacing(path) as scratch:
         # Without the byte-order mark, Excel misreads every name that is not ASCII.
         safe.to_csv(scratch, index=False, encoding="utf-8-sig", float_format="%.7g")

@@ -5,7 +5,7 @@ import numpy as np
 from napari_sputum.arrays import Array, Box
 from napari_sputum.bundles import Bundle
 from napari_sputum.cells import NUCLEUS, Cells, Outline, draw
-from napari_sputum.features import measure, with_embedding
+from napari_sputum.features import measure, with_embedding, with_reasons
 from napari_sputum.picture import Picture
 from napari_sputum.review.annotations import Annotations
 from napari_sputum.segmentation import Segmentation
@@ -97,9 +97,10 @@ def _insert(
         fresh = measure(
             field, Segmentation(*labels, np.zeros((0, 2), int)), settings.features, rows + 1
         )
+        fresh = with_reasons(field, fresh, bundle)
         old = rows < len(cells)
         fresh.table["by_person"] = ~old & by_person
-        for column in ("family", "nucleus_count"):
+        for column in ("family", "nucleus_count", "unjudged"):
             fresh.table.loc[old, column] = cells.table[column].to_numpy()[rows[old]]
         parts_measured.append(
             with_embedding(field, fresh, bundle) if settings.needs_embedding else fresh

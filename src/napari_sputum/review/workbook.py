@@ -89,18 +89,21 @@ class Workbook:
             self._unsaved["state"] = self.project.save_state
 
     def use_model(self, model: Model, way_back: bool = True) -> None:
+        """If it has another bundle, the settings move to that one."""
         self.project.claim()
-        if self.model_problem:
-            set_aside(self.project.store / "model.npz")
-            self.model_problem = ""
+        if self.model_problem and (unusable := self.project.store / "model.npz").exists():
+            set_aside(unusable)
+        self.model_problem = ""
         # The bundled model is always at hand, so it never takes a trained one's place here.
-        if way_back and (self.model.reference or self.model.colours):
+        if way_back and self.model.is_taught:
             self._earlier_model = self.model
             self._unsaved["earlier"] = partial(
                 self.project.save_model, self.model, "previous-model"
             )
+        settings = model.bundle.adopt(self.project.state.settings, self.model.bundle)
         self.model = model
         self._unsaved["model"] = partial(self.project.save_model, model)
+        self.update(bundle=model.bundle.source, settings=settings)
 
     def earlier_model(self) -> Model:
         return self._earlier_model or self.project.model("previous-model")

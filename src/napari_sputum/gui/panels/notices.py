@@ -2,6 +2,7 @@
 
 import napari
 
+from napari_sputum.bundles import FIRST_BUNDLE, Bundle
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.teach import retrain
 from napari_sputum.gui.widgets.basics import row, say, text
@@ -18,12 +19,24 @@ class NoticesPanel(Panel):
             lambda: retrain(self.session),
             "Fit the classifier to your verdicts, with the present settings.",
         )
-        self.add(row(self.cautions, self.refit, wide=0), self.message)
+        self.move_on = self.button(
+            f"Teach your verdicts to the {Bundle.default().name} model",
+            lambda: retrain(self.session, Bundle.default()),
+            "Your model was taught on the cervical networks. The Project tab has the way back.",
+        )
+        self.add(row(self.cautions, self.refit, wide=0), self.move_on, self.message)
+        self.session.settings_changed.connect(self._offer)
         self.session.said.connect(self._say)
         self.session.live.analysed.connect(self._refresh)
         self.session.opened.connect(self._refresh)
         self._say("")
         self._refresh()
+        self._offer()
+
+    def _offer(self) -> None:
+        model = self.session.model
+        is_outdated = model.bundle.source == FIRST_BUNDLE != Bundle.default().source
+        self.move_on.setVisible(is_outdated and model.is_taught)
 
     def _say(self, message: str) -> None:
         say(self.message, message)

@@ -8,14 +8,23 @@ import numpy as np
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QGridLayout, QInputDialog, QStackedWidget, QTableView
 
-from napari_sputum.catalogue import BENIGN, CALLS, DEBRIS, FLAGS, MALIGNANT, PAPER_FEATURES, UNSURE
+from napari_sputum.catalogue import (
+    BENIGN,
+    CALLS,
+    CELL_TYPES,
+    DEBRIS,
+    FLAGS,
+    MALIGNANT,
+    PAPER_FEATURES,
+    UNSURE,
+)
 from napari_sputum.errors import InputError
 from napari_sputum.features.shape import contour, turning
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.classes import add_class, ask_for_call
 from napari_sputum.gui.panels.teach import retrain
 from napari_sputum.gui.widgets.basics import choice, row, text
-from napari_sputum.gui.widgets.cell_list import ORDERS, CellList
+from napari_sputum.gui.widgets.cell_list import ORDERS, CellList, score_text
 from napari_sputum.gui.widgets.drawings import Curve, Ranges
 from napari_sputum.gui.widgets.gallery import Gallery
 from napari_sputum.gui.widgets.scatter import Scatter
@@ -26,6 +35,7 @@ VERDICT_KEYS = {BENIGN: "B", MALIGNANT: "M", DEBRIS: "D", UNSURE: "U"}
 FILTERS = (
     {"All cells": "", "Not reviewed": "reviewed:no", "Reviewed": "reviewed:yes"}
     | {f"Called {call}": f"call:{call}" for call in CALLS}
+    | {f"Type: {name}": f"type:{name}" for name in CELL_TYPES}
     | {f"Flag: {name}": f"flag:{name}" for name in FLAGS}
 )
 PAPER_CURVATURE = 50
@@ -83,7 +93,7 @@ class ReviewPanel(Panel):
             "Clear", partial(self.judge, None), "Take the cell's verdict away.", "0"
         )
         new = self.button(
-            "New class…", self._ask_for_class, "Such as macrophage or bronchial cell."
+            "New class…", self._ask_for_class, "Such as eosinophil or metaplastic cell."
         )
         self.add(row(self.scope, self.order), row(self.filter, self.view))
         self.add(self.pages, stretch=1)
@@ -170,10 +180,9 @@ class ReviewPanel(Panel):
 
     def _describe(self, result: Result, number: int) -> None:
         cell = {name: values[number] for name, values in result.arrays.items()}
-        reasons = [cell.get("class", ""), cell.get("rules_fired", ""), cell["flags"]]
-        self.about.setText(
-            " · ".join(filter(None, [f"{cell['score']:.2f} {cell['call']}", *reasons]))
-        )
+        headline = f"{score_text(cell['score'])} {cell['call']}"
+        reasons = [cell["cell_type"], cell.get("rules_fired", ""), cell["flags"]]
+        self.about.setText(" · ".join(filter(None, [headline, *reasons])))
         self.about.setToolTip(
             " ".join(
                 [cell.get("rules_fired", ""), *(FLAGS[f] for f in cell["flags"].split("; ") if f)]
@@ -204,7 +213,7 @@ class ReviewPanel(Panel):
                 self.pick(position + int(waiting[0]))
 
     def _ask_for_class(self) -> None:
-        name, accepted = QInputDialog.getText(self, "New class", "Name, such as macrophage:")
+        name, accepted = QInputDialog.getText(self, "New class", "Name, such as eosinophil:")
         if accepted and name.strip():
             add_class(self.session, name, ask_for_call(self, name))
 
@@ -215,6 +224,11 @@ class ReviewPanel(Panel):
             return
         for name in present:
             self.verdicts.pop(name).setParent(None)
+        while self.filter.count() > len(FILTERS):
+            self.filter.removeItem(len(FILTERS))
+        for name in wanted:
+            if name not in CELL_TYPES:
+                self.filter.addItem(f"Type: {name}", f"type:{name}")
         for index, name in enumerate(wanted):
             button = self.button(
                 f"{name.capitalize()} ({index + 1})", partial(self.judge, name), key=str(index + 1)

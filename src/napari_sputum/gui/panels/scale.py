@@ -1,4 +1,4 @@
-"""The pixel size: asked for once, typed or measured, and always on view."""
+"""The pixel size: asked for once, typed, measured or estimated, and always on view."""
 
 import math
 from functools import partial
@@ -10,10 +10,17 @@ from napari_sputum.errors import InputError
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.view.pointer import Point
 from napari_sputum.gui.widgets.basics import row, text
-from napari_sputum.picture import PIXEL_SIZES, ScaleSource
+from napari_sputum.picture import GUESSED, PIXEL_SIZES, ScaleSource, is_plausible
+from napari_sputum.scale import estimated_size, rounded
 
 TYPICAL = {"20×": 0.5, "40×": 0.25}
-SOURCES = {"user": "", "file": "from the file", "layer": "from the layer", "assumed": "assumed"}
+SOURCES = {
+    "user": "",
+    "file": "from the file",
+    "layer": "from the layer",
+    "assumed": "assumed",
+    "estimated": "estimated",
+}
 
 
 class ScalePanel(Panel):
@@ -37,9 +44,15 @@ class ScalePanel(Panel):
             name: self.button(f"Assume {name} ({size:g} µm)", partial(self._set, size, "assumed"))
             for name, size in TYPICAL.items()
         }
+        self._estimator, self._estimate = self.session.helper(), 0.0
+        self.estimate = self.button(
+            "",
+            lambda: self._set(self._estimate, "estimated"),
+            "From the size of the cells. A calibration is better, if you can get one.",
+        )
         why = "Nuclear size decides most calls, and this image does not state its scale. "
         why += "Type it above, measure it, or to get started:"
-        self.question.add(text(why), row(*self.guesses.values()), self.for_folder)
+        self.question.add(text(why), self.estimate, row(*self.guesses.values()), self.for_folder)
         self.share = self.button("Use it for the folder's other images too", self._share)
         self.add(self.question, self.share)
         self.session.opened.connect(self._refresh)
@@ -56,6 +69,17 @@ class ScalePanel(Panel):
         self.size_box.setValue(size or 0)
         self.source.setText(SOURCES[picture.scale_source] if picture and size else "")
         self.question.setVisible(picture is not None and size is None)
+        self.estimate.hide()
+        self._estimator.cancel()
+        if picture and size is None:
+            bundle = self.session.model.bundle
+            self._estimator.submit("", lambda _: estimated_size(picture, bundle), self._offer)
+
+    def _offer(self, estimate: float | None) -> None:
+        if estimate is not None and is_plausible(estimate):
+            self._estimate = rounded(estimate)
+            self.estimate.setText(f"Use the estimate from the cells ({self._estimate:g} µm)")
+            self.estimate.show()
 
     def _ask(self) -> None:
         self.size_box.setFocus()
@@ -75,7 +99,7 @@ class ScalePanel(Panel):
         picture = self.session.picture
         assert picture
         # A correction to one image must not silently rescale the others, unless they only guess.
-        open_question = picture.pixel_size is None or picture.scale_source == "assumed"
+        open_question = picture.pixel_size is None or picture.scale_source in GUESSED
         for_folder = open_question and self.for_folder.isChecked()
         self.session.set_pixel_size(size, source, for_folder)
         self.size_box.clearFocus()  # or the next shortcut key would be typed into it

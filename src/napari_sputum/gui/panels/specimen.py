@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QFormLayout, QLineEdit, QPlainTextEdit
 from napari_sputum.catalogue import CATEGORIES
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.widgets.basics import choice, text
+from napari_sputum.result import listed
 from napari_sputum.review.annotations import Specimen
 
 
@@ -64,11 +65,11 @@ class SpecimenPanel(Panel):
             and book.project.specimen_of(result.picture) == self._specimen
         ]
         counts = Counter(name for result in results for name in result.classes)
-        listed = (
-            ", ".join(f"{count:,} {name}" for name, count in counts.most_common()) or "no cells"
-        )
+        types = Counter(name for result in results for name in result.reviewed_types)
+        by_type = f" By type: {listed(dict(types.most_common()))}." if types else ""
         self.counts.setText(
-            f"In {len(results)} analysed image(s), by verdict or else by call: {listed}."
+            f"In {len(results)} analysed image(s), by verdict or else by call: "
+            f"{listed(dict(counts.most_common())) or 'no cells'}.{by_type}"
         )
 
     def _rename(self) -> None:

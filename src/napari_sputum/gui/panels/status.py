@@ -6,9 +6,11 @@ import napari
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QProgressBar
 
+from napari_sputum.catalogue import ARTEFACT, OTHER, TUMOUR
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.state.runner import Runner
 from napari_sputum.gui.widgets.basics import row, text
+from napari_sputum.result import Result, listed
 
 LINE_HEIGHT = 26
 SHOW_AFTER = 0.5
@@ -20,6 +22,12 @@ def time_left(elapsed: float, share: float) -> str:
         return ""
     left = elapsed * (1 - share) / share
     return f", {left:.0f} s left" if left < 120 else f", {left / 60:.0f} min left"
+
+
+def _details(result: Result) -> str:
+    """The types that the summary's calls do not tell, and the areas."""
+    types = {n: c for n, c in result.type_counts.items() if n not in (TUMOUR, ARTEFACT, OTHER)}
+    return f"{listed(types)}. {result.area_summary}" if any(types.values()) else result.area_summary
 
 
 class StatusPanel(Panel):
@@ -40,7 +48,9 @@ class StatusPanel(Panel):
         self._progress.hide()
         for line in (self.summary, self._progress):  # so that swapping them moves nothing
             line.setMinimumHeight(LINE_HEIGHT)
-        self.add(self.actions_row, self.summary, self._progress)
+        self.details = text()
+        self.details.setStyleSheet("font-size: 10px")
+        self.add(self.actions_row, self.summary, self._progress, self.details)
         self._ticker = QTimer(self)
         self._ticker.timeout.connect(self._tick)
         self._ticker.start(100)
@@ -51,6 +61,7 @@ class StatusPanel(Panel):
     def _refresh(self) -> None:
         frame, picture = self.session.live.frame, self.session.picture
         self.analyze.setText("Preview" if picture and picture.is_slide else "Analyze")
+        self.details.setText(_details(frame.result) if frame else "")
         if frame:
             part = "" if frame.is_whole else "Part of the slide. "
             self.summary.setText(part + frame.result.summary)

@@ -3,23 +3,30 @@
 from pathlib import Path
 
 import napari
-from qtpy.QtWidgets import QFileDialog
+from qtpy.QtWidgets import QFileDialog, QLabel
 
+from napari_sputum.bundles import Bundle, installed_names
 from napari_sputum.classification.model import Model
 from napari_sputum.classification.teaching import Gain, examples_of, teach
 from napari_sputum.errors import InputError
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.state.runner import Request
 from napari_sputum.gui.state.session import Session
-from napari_sputum.gui.widgets.basics import row, text
+from napari_sputum.gui.widgets.basics import choice, row, text
 from napari_sputum.io.models import load_model, save_model
 from napari_sputum.pipeline import no_cells
 
 MODEL_FILES = "Models (*.npz)"
 
 
-def retrain(session: Session) -> None:
+def retrain(session: Session, bundle: Bundle | None = None) -> None:
+    """Teach the project's verdicts to the model in use, or afresh to another bundle."""
     book, shelf = session.workbook(), session.live.shelf()
+    if bundle:
+        shelf = shelf._replace(
+            settings=bundle.adopt(shelf.settings, shelf.model.bundle),
+            model=Model(colours=shelf.model.colours, bundle=bundle),
+        )
     project = book.project
     project.claim()
 
@@ -55,29 +62,48 @@ class TeachPanel(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         self.description = text()
+        self.bundles = choice({}, "Which networks to use. Verdicts and corrections are kept.")
+        self.bundles.activated.connect(self.guarded(self._choose_bundle))
         self.back = self.button(
             "Go back", self._go_back, "Return to the model before the last change."
         )
         self.bundled = self.button(
-            "Bundled", self._use_bundled, "Return to the bundled model. Verdicts are kept."
+            "Bundled",
+            self._use_bundled,
+            "Return to these networks' untaught model. Verdicts are kept.",
         )
         load = self.button(
             "Load…", self._load, "Use a saved model, with the settings it was trained with."
         )
         save = self.button("Save…", self._save, "For other projects, or for --model.")
+        self.add(row(QLabel("Networks"), self.bundles, wide=1))
         self.add(self.description, row(self.back, self.bundled, load, save))
         self.session.settings_changed.connect(self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:
         self.description.setText(self.session.model.description(self.session.settings))
+        source = self.session.model.bundle.source
+        self.bundles.clear()
+        for one in dict.fromkeys([*installed_names(), source]):
+            self.bundles.addItem(Path(one).name.capitalize(), one)
+        self.bundles.addItem("From a folder…", "")
+        self.bundles.setCurrentIndex(self.bundles.findData(source))
+
+    def _choose_bundle(self) -> None:
+        source = self.bundles.currentData()
+        self._refresh()  # until the change has succeeded
+        source = source or QFileDialog.getExistingDirectory(self, "A bundle's folder")
+        if source and source != self.session.model.bundle.source:
+            self.session.use_model(load_model(source))
+            self.session.said.emit("")
 
     def _go_back(self) -> None:
         self.session.use_model(self.session.workbook().earlier_model())
         self.session.said.emit("")
 
     def _use_bundled(self) -> None:
-        self.session.use_model(Model())
+        self.session.use_model(Model(bundle=self.session.model.bundle))
         self.session.said.emit("")
 
     def _load(self) -> None:

@@ -8,6 +8,7 @@ import napari
 import numpy as np
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QLabel, QMenu, QPushButton
 
+from napari_sputum.classification.model import Model
 from napari_sputum.errors import InputError
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.view.stages import CELL_MASK, NUCLEUS_MASK, REGIONS
@@ -15,7 +16,7 @@ from napari_sputum.gui.widgets.basics import choice, folded, retitle, row, text
 from napari_sputum.gui.widgets.controls import Form, title_of
 from napari_sputum.gui.widgets.drawings import Curve
 from napari_sputum.io.settings_files import Recipe, load_recipe, save_recipe
-from napari_sputum.settings import PRESETS, STAGES, Settings, details
+from napari_sputum.settings import PRESETS, STAGES, details
 
 HELPFUL_LAYER = {"detection": CELL_MASK, "segmentation": NUCLEUS_MASK}
 
@@ -104,7 +105,7 @@ class TunePanel(Panel):
         self._refresh()
 
     def reset(self) -> None:
-        self.session.configure(Settings.preset(self.preset.currentData()))
+        self.session.configure(self.session.model.bundle.settings(self.preset.currentData()))
 
     def _set_single_cell(self, checked: bool) -> None:
         self.session.configure(self.session.settings, checked)
@@ -115,7 +116,7 @@ class TunePanel(Panel):
             method = getattr(getattr(settings, stage), "method", None)
             chosen = f": {title_of(method)}" if method else ""
             retitle(section, f"{number}. {stage.capitalize()}{chosen}")
-        presets = [Settings.preset(name) for name in PRESETS]
+        presets = [self.session.model.bundle.settings(name) for name in PRESETS]
         if settings in presets:
             self.preset.setCurrentIndex(presets.index(settings))
         self.reset_button.setEnabled(settings not in presets)
@@ -127,11 +128,15 @@ class TunePanel(Panel):
 
     def _load(self) -> None:
         if name := QFileDialog.getOpenFileName(self, "Load settings", "", "Settings (*.json)")[0]:
-            recipe = load_recipe(Path(name))
+            recipe = load_recipe(Path(name), otherwise=self.session.model.bundle)
+            if recipe.bundle and recipe.bundle != self.session.model.bundle:
+                self.session.use_model(Model(bundle=recipe.bundle))
             self.session.configure(recipe.settings, recipe.single_cell)
 
     def _save(self) -> None:
         if name := QFileDialog.getSaveFileName(
             self, "Save settings", "settings.json", "Settings (*.json)"
         )[0]:
-            save_recipe(Recipe(self.session.settings, None, self.session.single_cell), Path(name))
+            session = self.session
+            recipe = Recipe(session.settings, None, session.single_cell, None, session.model.bundle)
+            save_recipe(recipe, Path(name))

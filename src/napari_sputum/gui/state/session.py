@@ -44,7 +44,7 @@ class Session(QObject):
         super().__init__()
         self.book: Workbook | None = None
         self._bundled = Model()
-        self.settings, self.single_cell = Settings(), False
+        self.settings, self.single_cell = self._bundled.bundle.settings(), False
         self.picture: Picture | None = None
         self.selection: Selection | None = None
         self._layer: Any = None
@@ -131,10 +131,12 @@ class Session(QObject):
             return
         self.picture = None
         self.live.start_afresh()
+        earlier = self.model.bundle
         self.book = Workbook(project, self.said.emit)
         self.live.results, self.selection = {}, None
         if project.is_new:
-            project.state = project.state.but(settings=self.settings, single_cell=self.single_cell)
+            settings = self.model.bundle.adopt(self.settings, earlier)
+            project.state = project.state.but(settings=settings, single_cell=self.single_cell)
         self.settings, self.single_cell = project.state.settings, project.state.single_cell
         self.live.is_on |= not project.is_new
         self.settings_changed.emit()
@@ -191,7 +193,7 @@ class Session(QObject):
 
     def use_model(self, model: Model, way_back: bool = True) -> None:
         self.workbook().use_model(model, way_back)
-        self.configure(self.settings)
+        self.configure(self.workbook().project.state.settings)
 
     def analyze(self) -> None:
         self.workbook().update(current_image=self.picture and self.picture.name)

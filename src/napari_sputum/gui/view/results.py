@@ -21,7 +21,8 @@ from napari_sputum.review.pictures import heat_map
 
 CELLS, NUCLEI, OUTLINES, HEAT = "cells", "nuclei", "calls", "top scores"
 RING, MARKER = "10 µm ring", "selected cell"
-HOVER = ["score", "call", "verdict", "flags", "nucleus_area_um2", *PAPER_FEATURES, "rules_fired"]
+HOVER = ["score", "call", "cell_type", "verdict", "verdict_type", "flags", "nucleus_area_um2"]
+HOVER += [*PAPER_FEATURES, "rules_fired"]
 
 
 class ResultLayers(QObject):
@@ -111,6 +112,8 @@ class ResultLayers(QObject):
         if (result := self._session.result) is None:
             return
         table = result.table[[name for name in HOVER if name in result.table]].round(2)
+        score = result.table["score"]
+        table["score"] = table["score"].mask(score > 0.99, score.round(3))  # as in the gallery
         table = table.rename(columns={name: feature.title for name, feature in FEATURES.items()})
         table.index = pd.RangeIndex(1, len(table) + 1)
         table = table.replace("", np.nan).reindex(range(len(table) + 1)).reset_index()

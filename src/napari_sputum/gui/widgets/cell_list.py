@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
+from scipy.special import logit
 
 from napari_sputum.arrays import Array
 from napari_sputum.catalogue import DEBRIS, FEATURES
@@ -12,8 +13,15 @@ from napari_sputum.gui.state.session import Selection
 from napari_sputum.result import Result
 
 ORDERS = {"Most suspicious": "suspicious", "Most uncertain": "uncertain"}
-LEADING = ["score", "call", "verdict", "flags", "image", "cell_id"]
+LEADING = ["score", "call", "cell_type", "verdict", "flags", "image", "cell_id"]
 ROOT = QModelIndex()
+
+
+def score_text(score: float) -> str:
+    """Near 1 a third digit matters, since the threshold may lie there."""
+    if np.isnan(score):
+        return "–"
+    return f"{score:.3f}" if 0.99 < score < 0.9995 else f"{score:.2f}"
 
 
 class CellList(QAbstractTableModel):
@@ -50,7 +58,8 @@ class CellList(QAbstractTableModel):
         name = result.picture.name
         if name in self.results and self.results[name].cells is result.cells and len(result.cells):
             self.results[name], start = result, self._starts[name]
-            self.columns["verdict"][start : start + len(result.cells)] = result.verdicts
+            for column in ("verdict", "verdict_type"):
+                self.columns[column][start : start + len(result.cells)] = result.arrays[column]
             self.dataChanged.emit(self.index(0, 0), self.index(len(self) - 1, len(self._shown) - 1))
 
     def arrange(
@@ -70,8 +79,10 @@ class CellList(QAbstractTableModel):
     def _matching(self) -> Array:
         kind, _, wanted = self._filter.partition(":")
         if kind == "flag":
-            codes, texts = pd.factorize(self.columns["flags"])
-            return np.asarray(np.array([wanted in text.split("; ") for text in texts], bool)[codes])
+            return self._flagged(wanted)
+        if kind == "type":
+            reviewed, model = self.columns["verdict_type"], self.columns["cell_type"]
+            return np.asarray(np.where(reviewed != "", reviewed, model) == wanted)
         if kind == "reviewed":
             return np.asarray((self.columns["verdict"] != "") == (wanted == "yes"))
         return (
@@ -80,13 +91,22 @@ class CellList(QAbstractTableModel):
             else np.ones(len(self.columns["score"]), bool)
         )
 
+    def _flagged(self, flag: str) -> Array:
+        codes, texts = pd.factorize(self.columns["flags"])
+        return np.asarray(np.array([flag in text.split("; ") for text in texts], bool)[codes])
+
     def _sort_key(self) -> Array:
-        score = np.nan_to_num(self.columns["score"], nan=2)  # what could not be scored comes first
-        if self._sorting[0] == "uncertain":
-            threshold = next(iter(self.results.values())).settings.classification.threshold
-            odds = np.log(score.clip(1e-6, 1 - 1e-6) / (1 - score).clip(1e-6))
-            return np.asarray(-np.abs(odds - np.log(threshold / (1 - threshold))))
-        return self.columns.get(self._sorting[0], score - (self.columns["call"] == DEBRIS))
+        order, score = self._sorting[0], self.columns["score"]
+        if order in self.columns:
+            return self.columns[order]
+        chosen = next(iter(self.results.values())).settings.classification
+        if order == "uncertain":
+            odds = logit(np.nan_to_num(score, nan=1).clip(1e-6, 1 - 1e-6))
+            return np.asarray(-np.abs(odds - logit(chosen.threshold)))
+        # What could not be scored comes after the doubtful cells, and ahead of the plain ones.
+        score = np.nan_to_num(score, nan=min(chosen.borderline_score, chosen.threshold) - 1e-9)
+        is_plain_debris = (self.columns["call"] == DEBRIS) & ~self._flagged("borderline")
+        return np.asarray(np.where(is_plain_debris, score - 1, score))
 
     def value(self, position: int, column: str) -> Any:
         return self.columns[column][self.order[position]]
@@ -110,6 +130,8 @@ class CellList(QAbstractTableModel):
         if role != Qt.ItemDataRole.DisplayRole:
             return None
         value = self.value(index.row(), self._shown[index.column()])
+        if self._shown[index.column()] == "score":
+            return score_text(value)
         return f"{value:.2f}" if isinstance(value, float) else str(value)
 
     def headerData(

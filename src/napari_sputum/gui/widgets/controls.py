@@ -46,7 +46,8 @@ def control_for(key: str) -> Any:
         control = widgets.Slider(min=low, max=high)
     else:
         low, high = details(info)["limits"]
-        control = widgets.FloatSlider(min=low, max=high, step=0.01 if high - low <= 30 else 0.5)
+        step = 0.01 if high - low <= 30 else 0.5
+        control = widgets.FloatSlider(min=low, max=high, step=0.001 if high == 0.999 else step)
     control.tooltip = info.description
     return control
 
@@ -101,5 +102,5 @@ class Form(QWidget):
 
 def _plain(value: Any) -> Any:
     if isinstance(value, float):
-        return round(value, 2)
+        return round(value, 3)
     return tuple(name for name in FEATURES if name in value) if isinstance(value, list) else value

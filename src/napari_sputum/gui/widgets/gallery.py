@@ -10,9 +10,9 @@ from qtpy.QtGui import QColor, QImage, QKeySequence, QPen, QShortcut
 from qtpy.QtWidgets import QAbstractScrollArea, QToolTip
 
 from napari_sputum.arrays import Array
-from napari_sputum.catalogue import colour_of
+from napari_sputum.catalogue import OTHER, UNSCORED, colour_of
 from napari_sputum.gui.state.runner import Request, Runner
-from napari_sputum.gui.widgets.cell_list import CellList
+from napari_sputum.gui.widgets.cell_list import CellList, score_text
 from napari_sputum.gui.widgets.drawings import LEFT, RIGHT, ink, painter_on
 from napari_sputum.picture import Picture
 from napari_sputum.review.pictures import thumbnail
@@ -93,7 +93,8 @@ class Gallery(QAbstractScrollArea):
             event.type() == QEvent.Type.ToolTip
             and (position := self._position_at(event.pos())) is not None
         ):
-            lines = [str(self._cells.value(position, name)) for name in ("image", "call", "flags")]
+            shown = ("image", "call", "cell_type", "flags")
+            lines = [str(self._cells.value(position, name)) for name in shown]
             QToolTip.showText(
                 event.globalPos(), "<p>" + "<br>".join(map(html.escape, filter(None, lines))), self
             )
@@ -125,22 +126,19 @@ class Gallery(QAbstractScrollArea):
 
     def _paint_cell(self, painter: Any, position: int, image: QImage | None) -> None:
         place = self.place_of(position)
-        score, call, verdict, flags = (
-            self._cells.value(position, n) for n in ("score", "call", "verdict", "flags")
-        )
+        shown = ("score", "call", "cell_type", "verdict", "flags")
+        score, call, cell_type, verdict, flags = (self._cells.value(position, n) for n in shown)
         painter.fillRect(place, QColor(colour_of(verdict or call)))
         if image is not None:
             painter.drawImage(QRect(place.x(), place.y(), SIDE, SIDE), image)
         caption = place.adjusted(3, SIDE, -3, 0)
-        painter.setPen(QColor("white"))
-        painter.drawText(caption, LEFT, f"✓ {verdict}" if verdict else f"{score:.2f}")
+        painter.setPen(QColor("black" if (verdict or call) == UNSCORED else "white"))  # on yellow
+        painter.drawText(caption, LEFT, f"✓ {verdict}" if verdict else score_text(score))
         if not verdict:
             # Shared cytoplasm is too common in a smear to be worth a mark on the thumbnail.
-            painter.drawText(
-                caption,
-                RIGHT,
-                ("⚑ " if flags not in ("", "shared cytoplasm") else "") + call[:3] + ".",
-            )
+            mark = "⚑" if flags not in ("", "shared cytoplasm") else ""
+            name = call if cell_type == OTHER else cell_type
+            painter.drawText(caption, RIGHT, mark + (f"{name[:4]}." if len(name) > 5 else name))
         if position == self.current:
             painter.setPen(QPen(ink(), 3))
             painter.drawRect(place)

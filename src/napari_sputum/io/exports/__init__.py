@@ -11,17 +11,20 @@ from pathlib import Path
 import pandas as pd
 
 from napari_sputum.batch import Outcome
-from napari_sputum.catalogue import CALLS, EXPORTS, NOTICE
+from napari_sputum.catalogue import CALLS, CELL_TYPES, EXPORTS, NOTICE
 from napari_sputum.errors import InputError
 from napari_sputum.io.exports.folder import Exporter, OutputFolder
+from napari_sputum.io.exports.tables import count_column
 from napari_sputum.io.images import content_hash
 from napari_sputum.io.models import save_model
 from napari_sputum.io.settings_files import Recipe, save_recipe
 from napari_sputum.io.tables import write_table
+from napari_sputum.quality import Areas
 from napari_sputum.result import Result
 
 IMAGE_COLUMNS = ["image", "specimen", "status", "message", "pixel_size_um", "pixel_size_source"]
 IMAGE_COLUMNS += ["cells", *CALLS, "flagged", "reviewed", "top_score", "calibrated"]
+IMAGE_COLUMNS += ["estimated_pixel_size_um", *Areas._fields, "nucleated_cells"]
 
 
 def check_formats(formats: Iterable[str]) -> list[str]:
@@ -54,8 +57,12 @@ def write_outcomes(
                 rows.append(_image_row(outcome) | {"status": "failed", "message": str(error)})
                 continue
         rows.append(_image_row(outcome))
-    images = pd.DataFrame(rows, columns=IMAGE_COLUMNS)
-    counts = ["cells", *CALLS, "flagged", "reviewed"]
+    own = [name for row in rows for name in row if name not in IMAGE_COLUMNS]
+    types = list(dict.fromkeys([*map(count_column, CELL_TYPES), *own]))
+    images = pd.DataFrame(rows, columns=[*IMAGE_COLUMNS, *types])
+    analysed = images["status"] != "failed"
+    images.loc[analysed, types] = images.loc[analysed, types].fillna(0)
+    counts = ["cells", *CALLS, "flagged", "reviewed", "nucleated_cells", *types]
     images[counts] = images[counts].astype("Int64")
     for exporter in exporters:
         exporter.close(images)
@@ -78,6 +85,10 @@ def _image_row(outcome: Outcome) -> dict[str, object]:
     return {
         **row,
         **result.counts,
+        **{count_column(name): count for name, count in result.type_counts.items()},
+        **result.areas._asdict(),
+        "nucleated_cells": result.nucleated_count,
+        "estimated_pixel_size_um": result.estimated_pixel_size,
         "status": "ok" if len(table) else "no cells",
         "pixel_size_um": result.picture.scale,
         "pixel_size_source": result.picture.scale_source,
@@ -91,12 +102,12 @@ def _image_row(outcome: Outcome) -> dict[str, object]:
 
 def _write_recipe(result: Result, folder: OutputFolder, pixel_size: float | None) -> None:
     model, hashes, saved = result.model, dict(result.model.bundle.hashes), None
-    if model.reference or model.colours:
+    if model.is_taught:
         save_model(model, saved := folder.file("model.npz"))
         hashes["model.npz"] = content_hash(saved)[:16]
     notes = {"model": model.description(result.settings), "hashes": hashes, "notice": NOTICE}
     save_recipe(
-        Recipe(result.settings, pixel_size, result.single_cell, saved),
+        Recipe(result.settings, pixel_size, result.single_cell, saved, model.bundle),
         folder.file("settings.json"),
         notes,
     )

@@ -41,9 +41,8 @@ class Coco:
         image, table = result.picture.box, result.table
         about = {"file_name": result.picture.name, "height": image.bottom, "width": image.right}
         self._images.append({"id": len(self._images) + 1, **about})
-        notes = (
-            table[["cell_id", "score", "call", "verdict", "source"]].fillna(0).to_dict("records")
-        )
+        noted = table[["cell_id", "score", "call", "verdict", "source"]].fillna(0)
+        notes = noted.assign(cell_type=result.reviewed_types).to_dict("records")
         for outline, name, note in zip(result.cells.outlines, result.classes, notes, strict=True):
             parts = outline.parts
             for category, mask in ((name, parts > 0), ("nucleus", parts == NUCLEUS)):

@@ -1,11 +1,11 @@
-"""A data set folder for `train`, `evaluate` and `training/`. It holds people's labels only."""
+"""A data set folder for `train` and `evaluate`. It holds people's labels only."""
 
 import imagecodecs
 import numpy as np
 import pandas as pd
 
 from napari_sputum.batch import Outcome
-from napari_sputum.catalogue import UNSURE, CountsAs
+from napari_sputum.catalogue import BENIGN, DEBRIS, MALIGNANT, OTHER, TUMOUR, UNSURE, CountsAs
 from napari_sputum.io import datasets
 from napari_sputum.io.atomic import write_text
 from napari_sputum.io.exports.folder import Exporter, OutputFolder
@@ -18,6 +18,8 @@ MASK_OF_PAINT = np.array(
     np.uint8,
 )
 COLUMNS = ["image", "group", "pixel_size_um"]
+SETTLED = {MALIGNANT: TUMOUR, BENIGN: OTHER, DEBRIS: OTHER}
+"""The type that a verdict settles. The model's guess at the rest is no ground truth."""
 
 
 class Format(Exporter):
@@ -46,7 +48,10 @@ class Format(Exporter):
                     imagecodecs.png_encode(MASK_OF_PAINT[paint], level=1)
                 )
             self._images.append(about := (name, outcome.specimen, picture.scale))
-            self._points += [(*about, v.x - tile.left, v.y - tile.top, v.label) for v in verdicts]
+            self._points += [
+                (*about, v.x - tile.left, v.y - tile.top, v.label, SETTLED.get(v.label, v.label))
+                for v in verdicts
+            ]
 
     def close(self, images: pd.DataFrame) -> None:
         description = datasets.Description(
@@ -60,6 +65,6 @@ class Format(Exporter):
             pd.DataFrame(self._images, columns=COLUMNS), self.folder.file("dataset/labels.csv")
         )
         write_table(
-            pd.DataFrame(self._points, columns=[*COLUMNS, "x", "y", "label"]),
+            pd.DataFrame(self._points, columns=[*COLUMNS, "x", "y", "label", "cell_type"]),
             self.folder.file("dataset/points.csv"),
         )

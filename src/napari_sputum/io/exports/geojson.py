@@ -17,7 +17,8 @@ from napari_sputum.result import Result
 def write_geojson(result: Result, path: Path) -> None:
     table = result.table
     measurements = table[["score", *(name for name in FEATURES if name in table)]].round(5)
-    notes = table[["call", "verdict", "flags", "source", "pixel_size_source"]].to_dict("records")
+    noted = table[["call", "verdict", "flags", "source", "pixel_size_source"]]
+    notes = noted.assign(cell_type=result.reviewed_types).to_dict("records")
     rows = zip(
         result.cells.outlines, result.classes, measurements.to_dict("records"), notes, strict=True
     )

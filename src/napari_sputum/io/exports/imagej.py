@@ -43,13 +43,13 @@ def _roi(mask: Array, box: Box) -> ImagejRoi:
 
 
 def _rois(result: Result) -> Iterator[ImagejRoi]:
-    for number, (outline, name) in enumerate(
-        zip(result.cells.outlines, result.classes, strict=True), 1
-    ):
+    cells = zip(result.cells.outlines, result.classes, result.reviewed_types, strict=True)
+    for number, (outline, name, cell_type) in enumerate(cells, 1):
         parts = outline.parts
         for kind, mask in (("cell", parts > 0), ("nucleus", parts == NUCLEUS)):
             roi = _roi(mask, outline.box)
             roi.name = f"{number} {kind} {name}".replace("/", "-").replace("\\", "-")
+            roi.props = f"cell_type: {' '.join(cell_type.split())}\n"
             roi.stroke_color = bytes.fromhex("ff" + colour_of(name)[1:])
             yield roi
 

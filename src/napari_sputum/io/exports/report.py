@@ -15,11 +15,12 @@ from napari_sputum.batch import Outcome
 from napari_sputum.catalogue import COLOURS, FLAGS, NOTICE, colour_of
 from napari_sputum.io.atomic import write_text
 from napari_sputum.io.exports.folder import Exporter, OutputFolder
-from napari_sputum.io.exports.tables import Tally
+from napari_sputum.io.exports.tables import Tally, by_specimen
 from napari_sputum.result import Result
 from napari_sputum.review.pictures import THUMBNAIL_WIDTH, overlay, thumbnail
 
 TOP_CELLS, TOP_IMAGES = 40, 8
+AREA_TITLES = ["examined (mm²)", "not judged (mm²)", "of that, not Pap cytology (mm²)"]
 
 
 def _jpeg(rgb: Array) -> str:
@@ -43,17 +44,18 @@ class Report:
         self._tally.add(outcome, result)
         self._about = {
             "model": result.model.description(result.settings),
+            "trained_on": result.model.bundle.manifest.trained_on,
             "settings": result.settings.in_use(),
         }
         self.note(outcome.name, outcome.message)
-        top = result.table.nlargest(TOP_CELLS, "score").to_dict("records")
+        top = result.table.dropna(subset="score").nlargest(TOP_CELLS, "score").to_dict("records")
         self._cells = sorted([*self._cells, *top], key=lambda cell: -cell["score"])[:TOP_CELLS]
         for cell in self._cells:
             if "picture" not in cell:
                 cell["picture"] = _jpeg(thumbnail(result.picture, cell["y"], cell["x"], 160))
         entry = {
             "name": outcome.name,
-            "summary": result.summary,
+            "summary": f"{result.summary} {result.area_summary}",
             "score": top[0]["score"] if top else 0,
         }
         self._overlays = sorted([*self._overlays, entry], key=lambda one: -one["score"])[
@@ -76,7 +78,9 @@ class Report:
                 cells=self._cells,
                 overlays=self._overlays,
                 messages=self._messages,
-                specimens=self._tally.table(),
+                specimens=by_specimen(self._tally.classes()),
+                types=by_specimen(self._tally.types()),
+                areas=by_specimen(self._tally.areas().set_axis(AREA_TITLES, axis=1).round(3)),
                 images=images,
                 colour_of=colour_of,
                 colours=COLOURS,
@@ -109,7 +113,8 @@ class Format(Exporter):
     def close(self, images: pd.DataFrame) -> None:
         for row in images[images["status"] == "failed"].itertuples():
             self._report.note(str(row.image), f"Failed: {row.message}")
-        shown = ["image", "specimen", "status", "cells", "malignant", "reviewed", "top_score"]
+        shown = ["image", "specimen", "status", "nucleated_cells", "malignant", "unscored"]
+        shown += ["reviewed", "top_score"]
         self._report.write(
             self.folder.file("report.html"), images[shown].round(2).astype(object).fillna("")
         )
