@@ -155,6 +155,13 @@ def test_an_untaught_one_moves_on_with_only_its_changes(new_default, untaught, s
         project.release()
 
 
+def test_a_damaged_model_gives_way_to_the_bundle_that_the_settings_suit(new_default, old):
+    (old / "project" / "sputum-project" / "model.npz").write_bytes(b"torn")
+    book = Workbook(Project(old / "project"), print)
+    book.close()
+    assert (book.model.bundle, "model.npz" in book.model_problem) == (CERVICAL, True)
+
+
 def test_having_gone_back_to_the_bundled_model_is_not_teaching(new_default, old):
     header = read_archive(path := old / "project" / "sputum-project" / "model.npz")[0]
     del header["reference"], header["lesson"]

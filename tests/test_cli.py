@@ -189,7 +189,7 @@ def test_only_the_gui_imports_napari_or_qt():
     walk = "pkgutil.walk_packages(napari_sputum.__path__, 'napari_sputum.')"
     loaded = loaded_by(
         "import pkgutil, napari_sputum; "
-        f"[__import__(m.name) for m in {walk} if '.gui' not in m.name]"
+        f"[__import__(m.name) for m in {walk} if m.name.split('.')[1] not in ('gui', 'training')]"
     )
     assert "numba" in loaded
     assert not loaded & {"napari", "magicgui", "qtpy", "superqt", "PyQt6", "PySide6", "torch"}

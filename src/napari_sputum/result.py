@@ -66,19 +66,18 @@ class Result:
             "y": measured["y"],
             "score": calls["score"],
             "call": calls["call"],
-            "cell_type": calls["cell_type"],
             "flags": flag(self.cells, calls, reference, borderline, self.picture.scale),
             "parent_id": first[family] + 1,
             "verdict": np.zeros(0),  # keeps its place among the columns
-            "verdict_type": np.zeros(0),
             "source": np.where(measured["by_person"], "person", "model"),
         }
         scale = {"pixel_size_source": np.full(len(measured), self.picture.scale_source, object)}
+        types = {"cell_type": calls["cell_type"]}  # last, so that no older column has moved
         features = {name: measured[name] for name in FEATURES if name in measured}
-        extra = {name: calls[name] for name in calls if name not in columns}
+        extra = {name: calls[name] for name in calls if name not in columns | types}
         return {
             name: np.asarray(values)
-            for name, values in (columns | features | extra | scale).items()
+            for name, values in (columns | features | extra | scale | types).items()
         }
 
     @cached_property

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from qtpy.QtWidgets import QFileDialog
+from qtpy.QtWidgets import QDoubleSpinBox, QFileDialog
 
 from napari_sputum.bundles import Bundle
 
@@ -31,6 +31,8 @@ def test_types_and_unjudged_areas_are_shown_and_doubt_ranks_high(blurred_left, u
     assert "cell_type" in user.layers.get("cells").features
     user.set("classification.threshold", 0.999)
     assert user.session.settings.classification.threshold == 0.999
+    readout = user.control("classification.threshold").native.findChild(QDoubleSpinBox)
+    assert readout.value() == 0.999
     user.set("classification.borderline_from", 0.001)
     user.tab("Review")
     calls, flags = listed(user, "call"), listed(user, "flags")

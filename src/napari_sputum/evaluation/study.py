@@ -18,6 +18,7 @@ from napari_sputum.evaluation.matching import REACH, pair_up
 from napari_sputum.picture import Picture
 from napari_sputum.pipeline import Stages, measure_picture, stages_for
 from napari_sputum.review.corrections import corrected
+from napari_sputum.scale import require_scale
 from napari_sputum.settings import Settings
 from napari_sputum.truth import LabelledImage, PixelTruth
 
@@ -75,6 +76,7 @@ class Study:
         for done, image in enumerate(self.images):
             self.progress(done / len(self.images))
             picture = image.open()
+            require_scale(picture, self.model.bundle)
             self._hashes[image] = picture.digest
             yield image, picture
 

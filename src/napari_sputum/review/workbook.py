@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from napari_sputum.bundles import Bundle
 from napari_sputum.classification.model import Model
 from napari_sputum.errors import InputError, explain
 from napari_sputum.io.atomic import set_aside
@@ -32,6 +33,8 @@ class Workbook:
             self.model = project.model()
         except InputError as error:  # the annotations must not be held hostage
             self.model_problem = f"{error}. The bundled model is used instead."
+            with contextlib.suppress(InputError):  # the one that the settings suit, if it is here
+                self.model = Model(bundle=Bundle.recorded(project.state.bundle))
         self._earlier_model: Model | None = None
         self._report = report
         self._done: list[Step] = []

@@ -12,7 +12,8 @@ from napari_sputum.gui.state.runner import Runner
 from napari_sputum.gui.widgets.basics import row, text
 from napari_sputum.result import Result, listed
 
-LINE_HEIGHT = 26
+LINE_HEIGHT, DETAILS_HEIGHT = 34, 24
+"""Two lines each, so that a slider does not move from under the pointer as the text changes."""
 SHOW_AFTER = 0.5
 """Seconds. Work that is quicker than this shows no bar, which would only flicker."""
 
@@ -50,6 +51,7 @@ class StatusPanel(Panel):
             line.setMinimumHeight(LINE_HEIGHT)
         self.details = text()
         self.details.setStyleSheet("font-size: 10px")
+        self.details.setMinimumHeight(DETAILS_HEIGHT)
         self.add(self.actions_row, self.summary, self._progress, self.details)
         self._ticker = QTimer(self)
         self._ticker.timeout.connect(self._tick)

@@ -47,7 +47,10 @@ def control_for(key: str) -> Any:
     else:
         low, high = details(info)["limits"]
         step = 0.01 if high - low <= 30 else 0.5
-        control = widgets.FloatSlider(min=low, max=high, step=0.001 if high == 0.999 else step)
+        control = widgets.FloatSlider(min=low, max=high, step=step)
+        if round(high, 2) != high:
+            control.step = 0.001
+            control.native.findChild(QAbstractSpinBox).setDecimals(3)
     control.tooltip = info.description
     return control
 
@@ -94,7 +97,7 @@ class Form(QWidget):
             if isinstance(part, QAbstractSpinBox):
                 part.setKeyboardTracking(False)
                 part.setStyleSheet(
-                    "background: transparent; min-width: 38px; max-width: 38px; padding: 0"
+                    "background: transparent; min-width: 44px; max-width: 44px; padding: 0"
                 )
         control.native.setMinimumWidth(40)
         control.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)

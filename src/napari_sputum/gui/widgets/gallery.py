@@ -136,9 +136,9 @@ class Gallery(QAbstractScrollArea):
         painter.drawText(caption, LEFT, f"✓ {verdict}" if verdict else score_text(score))
         if not verdict:
             # Shared cytoplasm is too common in a smear to be worth a mark on the thumbnail.
-            mark = "⚑" if flags not in ("", "shared cytoplasm") else ""
+            mark = "⚑ " if flags not in ("", "shared cytoplasm") else ""
             name = call if cell_type == OTHER else cell_type
-            painter.drawText(caption, RIGHT, mark + (f"{name[:4]}." if len(name) > 5 else name))
+            painter.drawText(caption, RIGHT, f"{mark}{name[:3]}.")
         if position == self.current:
             painter.setPen(QPen(ink(), 3))
             painter.drawRect(place)
