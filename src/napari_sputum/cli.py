@@ -178,6 +178,33 @@ def train(
     print(f"{gain or trained.description(recipe.settings)}\nUse it with --model {out}")
 
 
+@app.command("train-bundle")
+def train_bundle(
+    out: Annotated[Path, Option(metavar="DIR", help="An empty folder, or one to go on in.")],
+    datasets: Annotated[list[Path] | None, Argument(metavar="DATASET...")] = None,
+    dirt: Annotated[
+        Path | None, Option(metavar="SLIDE", help="A sparse slide with red cells and fibres.")
+    ] = None,
+    trained_on: Annotated[
+        str, Option(metavar="TEXT", help="How the data are described to the model's users.")
+    ] = "",
+    only: Annotated[str, Option(metavar="LIST", help="Make only these parts.")] = "",
+    effort: Annotated[float, Option(min=1e-6, max=100, help="Scales the work.")] = 1.0,
+    seed: Annotated[int, Option(min=0, max=2**31)] = 0,
+) -> None:
+    """Train new networks and classifiers. An interrupted run resumes."""
+    try:
+        from napari_sputum.training.workshop import PARTS, Workshop
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"Training needs {error.name}. In a clone of napari-sputum, run: pip install '.[train]'"
+        ) from error
+    parts = [name.strip() for name in only.split(",") if name.strip()] or PARTS
+    Workshop(out, datasets or [], dirt, trained_on, seed, effort).make(parts)
+    if "classifiers" in parts:
+        print(f"Use it with --model {out}")
+
+
 @app.command()
 def evaluate(
     dataset: Annotated[Path, Argument(metavar="DATASET")],
@@ -243,6 +270,7 @@ def main(arguments: list[str] | None = None) -> None:
         "open",
         "analyze",
         "train",
+        "train-bundle",
         "evaluate",
         "-h",
         "--help",

@@ -50,8 +50,13 @@ class LabelledImage:
     open: Callable[[], Picture]
     pixels: Callable[[], list[PixelTruth]]
     marks: pd.DataFrame
-    """From `with_calls`: a row for each labelled cell, with `high_grade`, `y` and `x`."""
+    """From `with_calls`: a row for each labelled cell, with `high_grade`, `y` and `x`.
+
+    A data set's also have `kind`, its own name for the cell's class or type.
+    """
     complete: bool = True
     """Whether the marks name every abnormal cell, so that an image without one is negative."""
     annotations: "Annotations | None" = None
     """A project's corrections."""
+    kind: str = ""
+    """Of a field as a whole: its slide's `positive` or `negative`, or its cells' class."""

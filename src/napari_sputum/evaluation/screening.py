@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import ndimage
 
 from napari_sputum.arrays import Array
-from napari_sputum.catalogue import BENIGN, MALIGNANT
+from napari_sputum.catalogue import ARTEFACT, BENIGN, CELL_TYPES, DEBRIS, MALIGNANT
 from napari_sputum.evaluation.matching import pair_up
 from napari_sputum.evaluation.metrics import auc, confusion, interval, rates, ratio
 from napari_sputum.evaluation.study import Finding, Study, group_of, partners
@@ -27,6 +27,7 @@ def score_marks(
     image: LabelledImage, table: pd.DataFrame, pixel_size: float
 ) -> tuple[Shares, pd.DataFrame]:
     """Shares, and the marked cells' `abnormal` and `score`, from an image's calls."""
+    nucleated = table[table["cell_type"] != ARTEFACT]
     if not image.single_cell:  # a marked cell that was set aside has not been found
         table = table[table["call"].isin([BENIGN, MALIGNANT])]
     rows = partners(image, table[["y", "x"]].to_numpy(), pixel_size)
@@ -38,11 +39,18 @@ def score_marks(
     shares: Shares = {
         "cells_found": (np.sum(rows >= 0), len(rows)),
         "sensitivity": (np.sum(call[abnormal] == MALIGNANT), abnormal.sum()),
-        "specificity": (np.sum(call[normal] == BENIGN), normal.sum()),
+        "specificity": (np.isin(call[normal], [BENIGN, DEBRIS]).sum(), normal.sum()),
         "high_grade_sensitivity": (np.sum(call[high] == MALIGNANT), high.sum()),
     }
     if len(marks) and image.complete and not image.single_cell and not abnormal.any():
         shares["false_alarms_per_negative_field"] = np.sum(table["call"] == MALIGNANT), 1
+    if image.kind == "negative":
+        alarms = np.sum(table["call"] == MALIGNANT)
+        shares["negative_cells_called_malignant"] = alarms, len(nucleated)
+    if "kind" in marks and image.single_cell:
+        typed = marks["kind"].isin(CELL_TYPES).to_numpy()
+        agrees = np.append(table["cell_type"], "")[rows] == marks["kind"].to_numpy()
+        shares["type_accuracy"] = agrees[typed].sum(), typed.sum()
     return shares, pd.DataFrame({"abnormal": abnormal, "score": score, "group": group_of(image)})
 
 

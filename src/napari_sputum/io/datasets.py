@@ -65,7 +65,8 @@ def read_dataset(
         size = pixel_size or first.pixel_size_um or description.pixel_size_um
         load = partial(_open, path, str(name), size)
         placed = description.single_cell | rows.x.notna()
-        marks = rows.loc[placed & ~rows.label.isin(["", UNSURE]), ["y", "x", "label", "high_grade"]]
+        columns = ["y", "x", "label", "high_grade", "kind"]
+        marks = rows.loc[placed & ~rows.label.isin(["", UNSURE]), columns]
         images.append(
             LabelledImage(
                 name=str(name),
@@ -82,6 +83,7 @@ def read_dataset(
                 ),
                 marks=with_calls(marks.reset_index(drop=True), description.classes),
                 complete=description.complete,
+                kind="" if placed.all() else rows.kind[~placed].iloc[0],
             )
         )
     return images
@@ -107,6 +109,10 @@ def _read(path: Path) -> pd.DataFrame:
         if "label" not in table and ("abnormal" in table or has_points):
             out["label"] = np.where(_flags(table, "abnormal"), "malignant", "benign")
         out["high_grade"] = _flags(table, "high_grade") if "high_grade" in table else False
+        kinds = table.get("class", table.get("cell_type", ""))
+        out["kind"] = pd.Series(kinds, out.index, dtype=str).str.lower()
+        if "slide_positive" in table:
+            out["kind"] = np.where(_flags(table, "slide_positive"), "positive", "negative")
         sizes = table.reindex(columns=["pixel_size_um"], fill_value="").replace("", "0")
         out["pixel_size_um"] = numbers(sizes, "pixel_size_um")  # 0: the data set's
         return out

@@ -21,9 +21,10 @@ LARGEST_REACH = 40.0
 class Maps:
     """The network's answers by the manifest's names, each from 0 to 255, on the grid of `grid`.
 
-    `centre` peaks in the middle of each nucleus, and `border` marks the edges of cells. At a
-    nucleus, `reach` is its cell's radius as a share of `LARGEST_REACH`, and `epithelial` says
-    how unlike a leukocyte's it is.
+    `centre` peaks in the middle of each nucleus, and `border` marks the edges of cells.
+    `down` and `across` make each pixel's `pointer`. The cervical network has two others in their
+    place: at a nucleus, `reach` is its cell's radius as a share of `LARGEST_REACH`, and
+    `epithelial` says how unlike a leukocyte's it is.
     """
 
     grid: Resampled
@@ -53,6 +54,14 @@ def field_maps(field: Field, bundle: Bundle, progress: Progress = no_progress) -
         return Maps(grid, dict(zip(names, maps, strict=True)))
 
     return field.remember(("field network", bundle), predict)
+
+
+@compiled
+def pointer(down: int, across: int) -> tuple[float, float]:
+    """The way from a pixel to the nucleus of its own cell, in the network's pixels."""
+    v, u = down / 127.5 - 1, across / 127.5 - 1
+    length = np.sqrt(v * v + u * u) * LARGEST_REACH / PIXEL_SIZE  # stored as its square root
+    return v * length, u * length
 
 
 def source_positions(grid: Resampled, shape: tuple[int, int]) -> tuple[Array, Array]:

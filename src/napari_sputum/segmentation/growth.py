@@ -3,9 +3,12 @@
 import numpy as np
 
 from napari_sputum.arrays import Array, compiled
+from napari_sputum.networks.field import pointer
 
 UNIT = 128
 """The cost of going one reach from a seed."""
+POINTER_ERROR = 0.45
+"""A pointer may miss by this share of the way to its nucleus, beside the reach."""
 
 
 @compiled
@@ -42,12 +45,15 @@ def planted(points: Array, shape: tuple[int, ...]) -> Array:
 
 @compiled
 def grow(
-    seeds: Array, centres: Array, reach: Array, mask: Array, toll: Array, limit: float
-) -> Array:
+    seeds: Array, centres: Array, reach: Array, mask: Array, toll: Array, limit: float,
+    pointers: Array | None = None,
+) -> Array:  # fmt: skip
     """Spread the labels of `seeds` through `mask`, cheapest pixel first, so each stays connected.
 
     A pixel costs label n its distance from `centres[n - 1]` over `reach[n - 1]`, plus the `toll`
     (in 1/`UNIT`) of every pixel on the way there. No label pays more than `limit`.
+
+    With `pointers`, the field network's two planes, the distance is from where the pixel points.
     """
     height, width = seeds.shape
     labels = seeds.copy()
@@ -73,9 +79,14 @@ def grow(
             n = labels[y, x] - 1
             for v, u in ((y - 1, x), (y + 1, x), (y, x - 1), (y, x + 1)):
                 if 0 <= v < height and 0 <= u < width and cost[v, u] > level and mask[v, u]:
-                    distance = np.sqrt((v - centres[n, 0]) ** 2 + (u - centres[n, 1]) ** 2)
+                    down, across = centres[n, 0] - v, centres[n, 1] - u
+                    distance, allowed = np.sqrt(down**2 + across**2), reach[n]
+                    if pointers is not None:
+                        allowed += POINTER_ERROR * distance
+                        aim = pointer(pointers[0, v, u], pointers[1, v, u])
+                        distance = np.sqrt((down - aim[0]) ** 2 + (across - aim[1]) ** 2)
                     tolls = paid[y, x] + toll[v, u]
-                    offer = max(level, int(UNIT * distance / reach[n]) + tolls)
+                    offer = max(level, int(UNIT * distance / allowed) + tolls)
                     if offer < cost[v, u]:
                         cost[v, u], paid[v, u], labels[v, u] = offer, tolls, n + 1
                         pixel[entries], following[entries] = v * width + u, first[offer]

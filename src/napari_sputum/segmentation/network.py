@@ -1,6 +1,7 @@
 """Nuclei and cytoplasm from the networks' maps."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from napari_sputum.arrays import Array, Progress, compiled
 from napari_sputum.bundles import Bundle
@@ -9,13 +10,14 @@ from napari_sputum.networks.crop import crop_maps, strongest_part
 from napari_sputum.networks.field import (
     LARGEST_REACH,
     PIXEL_SIZE,
+    Maps,
     enlarge,
     field_maps,
     source_positions,
 )
 from napari_sputum.segmentation import Segmentation, nothing
-from napari_sputum.segmentation.growth import grow, grow_evenly, peaks
-from napari_sputum.segmentation.twins import touching_pairs
+from napari_sputum.segmentation.growth import grow, grow_evenly, peaks, planted
+from napari_sputum.segmentation.twins import SMALLEST_TWIN, touching_pairs
 from napari_sputum.settings import SegmentationSettings
 
 # All in µm.
@@ -25,6 +27,12 @@ LARGEST_CELL_RADIUS = 52.0
 
 OVERREACH = 2.4
 """Cells are not round, so cytoplasm may lie this many predicted radii from its nucleus."""
+POINTER_SLACK = 3.0
+"""µm by which a pixel near a nucleus may point past its middle, at a cost of 1."""
+POINTER_LIMIT = 1.7
+SHALLOW_VALLEY = 0.8
+TWINS_ROOM = 2.5
+"""A cell with two nuclei has this many times their area."""
 
 
 def segment(
@@ -44,11 +52,21 @@ def segment(
     )
     centres = centres[detected[tuple(centres.T)]]
 
+    pointers = np.stack([maps["down"], maps["across"]]) if "down" in maps.planes else None
+    if pointers is not None:
+        centres = _one_to_a_nucleus(centres, maps)
+
     # A faint nucleus is outlined at a share of its own peak, so that a sure centre is never lost.
     at_centre = maps["nucleus"][tuple(centres.T)]
     cuts = np.append(255, settings.nucleus_threshold * np.minimum(at_centre * 1.2, 255))
     near_nucleus = maps["nucleus"] > settings.nucleus_threshold * 40
-    zones = grow_evenly(centres, near_nucleus, LARGEST_NUCLEUS_RADIUS / PIXEL_SIZE)
+    toll = maps["border"] // 12
+    if pointers is None:
+        zones = grow_evenly(centres, near_nucleus, LARGEST_NUCLEUS_RADIUS / PIXEL_SIZE)
+    else:
+        slack = np.full(len(centres), POINTER_SLACK / PIXEL_SIZE)
+        start = planted(centres, near_nucleus.shape)
+        zones = grow(start, centres.astype(float), slack, near_nucleus, toll, 1.2, pointers)
     inside = np.flatnonzero(zones)
     inside = inside[maps["nucleus"].ravel()[inside] > cuts[zones.ravel()[inside]]]
     owner = zones.ravel()[inside]
@@ -58,29 +76,48 @@ def segment(
     seeds = np.zeros_like(zones)
     seeds.ravel()[inside] = owner * kept[owner]
 
-    def mean_over_nuclei(values: Array) -> Array:
-        return np.asarray(
-            (np.bincount(owner, values.ravel()[inside], len(cuts)) / pixels.clip(1))[1:] / 255
-        )
+    def mean_over_nuclei(name: str) -> Array:
+        sums = np.bincount(owner, maps[name].ravel()[inside], len(cuts))
+        return np.asarray((sums / pixels.clip(1))[1:] / 255)
 
     radius = np.sqrt(pixels[1:] / np.pi)
-    epithelial = mean_over_nuclei(maps["epithelial"])
-    # A likely leukocyte gets only a rim, so that it takes little from the cell that it lies on.
-    rim = 0.55 * radius + 1.5
-    reach = mean_over_nuclei(maps["reach"]) * LARGEST_REACH / PIXEL_SIZE
-    reach = np.maximum(rim + (reach - rim) * np.minimum(2 * epithelial, 1), rim)
-    reach = np.minimum(reach, LARGEST_CELL_RADIUS / PIXEL_SIZE / OVERREACH)
-    limit = OVERREACH * settings.cytoplasm_reach
-    territory = grow(seeds, centres.astype(float), reach, detected, maps["border"] // 12, limit)
+    if pointers is None:
+        epithelial = mean_over_nuclei("epithelial")
+        reach = _cell_radius(radius, mean_over_nuclei("reach"), epithelial)
+        limit = OVERREACH * settings.cytoplasm_reach
+        territory = grow(seeds, centres.astype(float), reach, detected, toll, limit)
+        roomy = (epithelial > 0.5) & (reach > 2.2 * radius)
+    else:
+        limit = POINTER_LIMIT * settings.cytoplasm_reach
+        territory = grow(seeds, centres.astype(float), slack, detected, toll, limit, pointers)
+        room = np.bincount(territory.ravel(), minlength=len(cuts)) / pixels.clip(1)
+        roomy = ((room > TWINS_ROOM) & (pixels * PIXEL_SIZE**2 > SMALLEST_TWIN))[1:]
 
     rows, columns = source_positions(grid, field.shape)
     nearest = rows.round().astype(np.uint32), columns.round().astype(np.uint32)
     probability = enlarge(maps["nucleus"], rows, columns)
     cells, nuclei = _at_full_size(territory, zones, cuts * 257, probability, mask, *nearest)
-    roomy = kept[1:] & (epithelial > 0.5) & (reach > 2.2 * radius)
-    pairs = touching_pairs(centres, radius, roomy, PIXEL_SIZE)
+    pairs = touching_pairs(centres, radius, kept[1:] & roomy, PIXEL_SIZE)
     unparted = maps["border"][tuple((centres[pairs].sum(axis=1) // 2).T)] < 64
     return Segmentation(cells, nuclei, pairs[unparted] + 1)
+
+
+def _cell_radius(nucleus_radius: Array, reach: Array, epithelial: Array) -> Array:
+    # A likely leukocyte gets only a rim, so that it takes little from the cell that it lies on.
+    rim = 0.55 * nucleus_radius + 1.5
+    reach = reach * LARGEST_REACH / PIXEL_SIZE
+    reach = np.maximum(rim + (reach - rim) * np.minimum(2 * epithelial, 1), rim)
+    return np.asarray(np.minimum(reach, LARGEST_CELL_RADIUS / PIXEL_SIZE / OVERREACH))
+
+
+def _one_to_a_nucleus(centres: Array, maps: Maps) -> Array:
+    """Without the lesser of two peaks that no valley parts, as on a large or lobed nucleus."""
+    pairs = KDTree(centres).query_pairs(LARGEST_NUCLEUS_RADIUS / PIXEL_SIZE, output_type="ndarray")
+    line = np.linspace(centres[pairs[:, 0]], centres[pairs[:, 1]], 13).round().astype(int)
+    heights = maps["centre"][line[..., 0], line[..., 1]]
+    joined = heights.min(axis=0) > SHALLOW_VALLEY * np.minimum(heights[0], heights[-1])
+    lesser = np.where(heights[0] < heights[-1], pairs[:, 0], pairs[:, 1])
+    return np.delete(centres, lesser[joined], axis=0)
 
 
 @compiled

@@ -1,12 +1,10 @@
 """The networks. Each starts from the early layers of an ImageNet ResNet-18."""
 
 import torch
-from huggingface_hub import hf_hub_download
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-PRETRAINED = "timm/resnet18.a1_in1k"
+Weights = dict[str, Tensor]
 
 
 def _convolution(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
@@ -31,22 +29,21 @@ class Residual(nn.Module):
             self.downsample.append(nn.BatchNorm2d(outputs))
 
     def forward(self, x: Tensor) -> Tensor:
-        change = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
-        return (change + self.downsample(x)).relu_()
+        change: Tensor = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
+        return change.add(self.downsample(x)).relu_()
 
 
 class Encoder(nn.Module):
     """Takes RGB in 0..1; gives feature maps at 1/2, 1/4, 1/8 and so on."""
 
-    def __init__(self, widths: tuple[int, ...]) -> None:
+    def __init__(self, widths: tuple[int, ...], pretrained: Weights) -> None:
         super().__init__()
         self.conv1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False)
         self.bn1 = nn.BatchNorm2d(64)
         for number, (inputs, width) in enumerate(zip((64, *widths), widths, strict=False), 1):
             layer = nn.Sequential(Residual(inputs, width), Residual(width, width))
             self.add_module(f"layer{number}", layer)
-        weights = load_file(hf_hub_download(PRETRAINED, "model.safetensors"))
-        self.load_state_dict({name: weights[name] for name in self.state_dict()})
+        self.load_state_dict({name: pretrained[name] for name in self.state_dict()})
 
     def forward(self, rgb: Tensor) -> list[Tensor]:
         maps = [self.bn1(self.conv1((rgb - 0.6) * 4)).relu_()]
@@ -56,20 +53,33 @@ class Encoder(nn.Module):
         return maps
 
 
+class Context(nn.Module):
+    """Halves the resolution, and then sees far at little cost."""
+
+    def __init__(self, inputs: int, width: int, dilations: tuple[int, ...]) -> None:
+        super().__init__()
+        self.shrink = _convolution(inputs, width, stride=2)
+        self.steps = nn.ModuleList(_convolution(width, width, dilation=d) for d in dilations)
+
+    def forward(self, features: Tensor) -> Tensor:
+        x: Tensor = self.shrink(features)
+        for step in self.steps:
+            x = x + step(x)
+        return x
+
+
 class UNet(nn.Module):
     """Logits at the input's size, whose sides are multiples of 16."""
 
-    def __init__(self, outputs: int) -> None:
+    def __init__(self, outputs: int, pretrained: Weights, finest: int = 16) -> None:
         super().__init__()
-        self.encoder = Encoder((64, 128))
-        self.context = nn.Sequential(
-            _convolution(128, 96, stride=2), _convolution(96, 96), _convolution(96, 96, dilation=2)
-        )
-        steps = [(96, 128, 64), (64, 64, 48), (48, 64, 16)]
+        self.encoder = Encoder((64, 128), pretrained)
+        self.context = Context(128, 128, (1, 2, 1))
+        steps = [(128, 128, 80), (80, 64, 48), (48, 64, finest)]
         self.narrow = nn.ModuleList(nn.Conv2d(deep, width, 1) for deep, _, width in steps)
         self.skip = nn.ModuleList(nn.Conv2d(side, width, 1, bias=False) for _, side, width in steps)
         self.blend = nn.ModuleList(_convolution(width, width) for _, _, width in steps)
-        self.head = nn.Conv2d(16, outputs, 3, padding=1)
+        self.head = nn.Conv2d(finest, outputs, 3, padding=1)
 
     def forward(self, rgb: Tensor) -> Tensor:
         maps = self.encoder(rgb)
@@ -77,19 +87,34 @@ class UNet(nn.Module):
         for narrow, skip, blend in zip(self.narrow, self.skip, self.blend, strict=True):
             x = blend(functional.interpolate(narrow(x), scale_factor=2.0) + skip(maps.pop()))
         logits = self.head(x).float().contiguous()
-        return functional.interpolate(logits, scale_factor=2.0, mode="bilinear")
+        enlarged: Tensor = functional.interpolate(logits, scale_factor=2.0, mode="bilinear")
+        return enlarged
+
+
+class SurveyNet(nn.Module):
+    """Some numbers for each block of 16 × 16 pixels."""
+
+    def __init__(self, outputs: int, pretrained: Weights) -> None:
+        super().__init__()
+        self.encoder = Encoder((64, 128), pretrained)
+        self.context = Context(128, 128, (1, 1))
+        self.head = nn.Conv2d(128, outputs, 1)
+
+    def forward(self, rgb: Tensor) -> Tensor:
+        answers: Tensor = self.head(self.context(self.encoder(rgb)[-1]))
+        return answers.float()
 
 
 class PatchNet(nn.Module):
-    """An embedding of the cell in the middle of a 64-pixel patch, and class logits from it."""
+    """An embedding of the cell in the middle of a patch, and the logits of its types."""
 
-    def __init__(self, size: int, classes: int) -> None:
+    def __init__(self, size: int, types: int, pretrained: Weights) -> None:
         super().__init__()
-        self.encoder = Encoder((64, 128, 256))
+        self.encoder = Encoder((64, 128, 256), pretrained)
         self.embed = nn.Sequential(nn.Dropout(0.2), nn.Linear(512, size), nn.BatchNorm1d(size))
-        self.head = nn.Linear(size, classes)
+        self.head = nn.Linear(size, types)
 
     def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
         x = self.encoder(rgb)[-1]
-        embedding = self.embed(torch.cat([x.mean((2, 3)), x[:, :, 1:3, 1:3].mean((2, 3))], 1))
+        embedding = self.embed(torch.cat([x.mean((2, 3)), x[:, :, 1:-1, 1:-1].mean((2, 3))], 1))
         return embedding.float(), self.head(embedding).float()

@@ -1,0 +1,1 @@
+"""Making a bundle from labelled images. It needs PyTorch, from the `train` extra."""

@@ -1,0 +1,99 @@
+"""Fitting a network, on a GPU if there is one, with checkpoints to resume from."""
+
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from napari_sputum.io.atomic import replacing
+from napari_sputum.training.atlas import DEVICE
+
+CHECKPOINT_SECONDS = 60
+WARM_UP = 0.06
+
+Output = TypeVar("Output")
+
+
+class Run(NamedTuple):
+    """One network's training."""
+
+    checkpoint: Path
+    seed: int = 0
+    effort: float = 1.0
+    """Scales the work: its square root scales both the steps and their batches."""
+    seconds: float = math.inf
+    """The schedule is hurried so that it ends within this time."""
+
+    def scaled(self, count: int) -> int:
+        return max(2, round(count * math.sqrt(self.effort)))
+
+    def random(self, step: int) -> np.random.Generator:
+        """Each step has chances of its own, so that a resumed run draws the same batches."""
+        return np.random.default_rng([self.seed, step])
+
+
+def predict(network: Callable[[Tensor], Output], rgb: Tensor) -> Output:
+    """In bfloat16 where the hardware has it; without, that is ten times slower than float32."""
+    is_quick = DEVICE.type == "cuda" or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    with torch.autocast(DEVICE.type, torch.bfloat16, enabled=is_quick):
+        return network(rgb.contiguous(memory_format=torch.channels_last))
+
+
+def fit(
+    network: nn.Module, loss: Callable[[int], Tensor], run: Run, steps: int, rate: float
+) -> None:
+    """AdamW with one warm-up and cool-down. `loss` runs the network on the batch of a step."""
+    network.to(DEVICE, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
+    steps, step, done = run.scaled(steps), 0, 0.0
+    if run.checkpoint.exists():
+        saved = torch.load(run.checkpoint, DEVICE, weights_only=True)
+        network.load_state_dict(saved["network"])
+        optimiser.load_state_dict(saved["optimiser"])
+        step, done = saved["step"], saved["done"]
+    start = saved_at = time.monotonic()
+    done_before, recent = done, []
+    while done < 1:
+        now = done + 0.5 / steps
+        pace = min(now / WARM_UP, 1) * (1 + math.cos(math.pi * min(now, 1))) / 2
+        optimiser.param_groups[0]["lr"] = rate * pace
+        torch.manual_seed(run.seed * 1_000_003 + step)
+        error = loss(step)
+        optimiser.zero_grad()
+        error.backward()  # type: ignore[no-untyped-call]
+        nn.utils.clip_grad_norm_(network.parameters(), 3.0)
+        optimiser.step()
+        recent.append(error.detach())
+        step += 1
+        hurried = done_before + (1 - done_before) * (time.monotonic() - start) / run.seconds
+        done = max(step / steps, hurried, done)
+        if done >= 1 or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+            state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
+            with replacing(run.checkpoint) as scratch, scratch.open("wb") as file:
+                torch.save(state | {"step": step, "done": done}, file)
+            mean = torch.stack(recent).mean().item()
+            print(f"  {run.checkpoint.stem}: step {step} of {steps}, loss {mean:.4f}", flush=True)
+            saved_at, recent = time.monotonic(), []
+    network.eval()
+
+
+def mean_where(values: Tensor, known: Tensor) -> Tensor:
+    return (values * known).sum() / known.sum().clamp(min=1)
+
+
+def known_entropy(logits: Tensor, target: Tensor, known: Tensor) -> Tensor:
+    each = functional.binary_cross_entropy_with_logits(logits, target, reduction="none")
+    return mean_where(each, known)
+
+
+def known_dice(logits: Tensor, target: Tensor, known: Tensor, smoothing: float) -> Tensor:
+    """One minus the mean soft Dice of the batch's pictures."""
+    found, target = logits.sigmoid() * known, target * known
+    overlap, total = (found * target).sum((1, 2)), (found + target).sum((1, 2))
+    return 1 - ((2 * overlap + smoothing) / (total + smoothing)).mean()

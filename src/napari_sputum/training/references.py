@@ -1,0 +1,102 @@
+"""A bundle's classifiers: for each pair of detection and segmentation, the cells it measures."""
+
+import functools
+import itertools
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from napari_sputum.bundles import Bundle
+from napari_sputum.catalogue import BENIGN, LEARNED, MALIGNANT, MEASURED
+from napari_sputum.classification.classifier import prior_weights
+from napari_sputum.classification.model import Model, Reference
+from napari_sputum.classification.rules import RULES, fired
+from napari_sputum.evaluation.metrics import confusion, rates
+from napari_sputum.evaluation.study import group_of, partners
+from napari_sputum.io.models import save_model
+from napari_sputum.pipeline import Stages
+from napari_sputum.settings import DetectionMethod, SegmentationMethod, Settings, declared, details
+from napari_sputum.training.validation import WITHOUT_PATCHES, Seen
+
+PAPERS_OWN_RULES = {"curvature_above"}
+
+
+def bundled_settings(bundle: Bundle) -> dict[str, Settings]:
+    """For each pair of methods, the settings that its classifier is fitted under."""
+    paper = bundle.settings("paper")
+    pairs = itertools.product(get_args(DetectionMethod), get_args(SegmentationMethod))
+    return {
+        f"{detection}.{segmentation}": bundle.settings().changed(
+            {"detection.method": detection, "segmentation.method": segmentation}
+        )
+        for detection, segmentation in pairs
+    } | {f"{paper.detection.method}.{paper.segmentation.method}": paper}
+
+
+def measure_marked(views: list[Seen], bundle: Bundle) -> dict[str, pd.DataFrame]:
+    """For each pair of methods, the marked cells that it finds.
+
+    Their learned features are those of the held-out `views`: the bundle's own patch network
+    knows these cells too well to be calibrated on them.
+    """
+    every = {name: one.changed(WITHOUT_PATCHES) for name, one in bundled_settings(bundle).items()}
+    tables: dict[str, list[pd.DataFrame]] = {name: [] for name in every}
+    for image, pixel_size, seen in views:
+        stages = Stages(image.open().field(single_cell=image.single_cell))
+        odds = np.vstack([seen.table[list(LEARNED)].to_numpy(), [np.nan] * len(LEARNED)])
+        odds = odds[partners(image, seen.centres, pixel_size)]
+        known = image.marks.label.isin([BENIGN, MALIGNANT]).to_numpy() & ~np.isnan(odds[:, 0])
+        for name, settings in every.items():
+            cells = stages.measure(settings, Model(bundle=bundle))
+            rows = partners(image, cells.centres, pixel_size)
+            usable = known & (rows >= 0)
+            tables[name].append(
+                cells.table.iloc[rows[usable]].assign(
+                    **dict(zip(LEARNED, odds[usable].T, strict=True)),
+                    malignant=(image.marks.label[usable] == MALIGNANT).to_numpy(),
+                    group=group_of(image),
+                )
+            )
+    return {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items()}
+
+
+def save_references(tables: dict[str, pd.DataFrame], bundle: Bundle) -> None:
+    for name, settings in bundled_settings(bundle).items():
+        table, malignant = tables[name], tables[name].malignant.to_numpy(bool)
+        reference = Reference(
+            table[[*MEASURED, *LEARNED, "nucleus_count"]].assign(weight=prior_weights(malignant)),
+            malignant,
+            np.unique(table.group, return_inverse=True)[1],
+            settings.upstream(),
+            bundle.manifest.trained_on,
+        )
+        model = Model(reference=reference, settings=settings, bundle=bundle)
+        path = bundle.folder / f"{name}.npz"
+        path.unlink(missing_ok=True)
+        save_model(model, path)
+
+
+def fit_rules(table: pd.DataFrame) -> dict[str, Any]:
+    """The rule-based classifier's settings that give these cells the best balanced accuracy."""
+    chosen = Settings().classification
+
+    def merit(name: str, value: float) -> float:
+        trial = chosen.model_copy(update={name: value})
+        called = fired(table, trial).sum(axis=1).to_numpy() >= trial.votes_needed
+        found = rates(confusion(table.malignant.to_numpy(bool), called))
+        return (found["sensitivity"] + found["specificity"]) / 2
+
+    options: dict[str, list[Any]] = {"votes_needed": [2, 3, 4]}
+    for feature, name in RULES.values():
+        if name not in PAPERS_OWN_RULES:
+            low, high = details(declared(f"classification.{name}"))["limits"]
+            quantiles = np.quantile(table[feature], np.linspace(0.05, 0.95, 19)).clip(low, high)
+            options[name] = [float(f"{value:.3g}") for value in quantiles]
+    chosen = chosen.model_copy(
+        update={name: some[len(some) // 2] for name, some in options.items()}
+    )
+    for name in [*options] * 4:
+        best = max(options[name], key=functools.partial(merit, name))
+        chosen = chosen.model_copy(update={name: best})
+    return {f"classification.{name}": getattr(chosen, name) for name in options}

@@ -1,1 +1,0 @@
-"""Rebuilds every bundled model from data set folders: `python -m training --help`."""
