@@ -45,4 +45,20 @@ def test_the_synthetic_field_is_seeded_and_its_truth_fits_its_labels(field):
     assert np.array_equal(synthetic_field(1, (560, 720)).rgb, field.rgb)
     y, x = field.truth[["y", "x"]].round().astype(int).to_numpy().T
     assert np.array_equal(field.cells[y, x], field.truth.index + 1)
-    assert set(field.truth.label) == {"benign", "malignant", "debris"}
+    assert np.array_equal(field.cells[field.nuclei > 0], field.nuclei[field.nuclei > 0])
+    assert (field.truth.label.value_counts()[["benign", "malignant", "debris"]] >= 3).all()
+    assert set(zip(field.truth.cell_type, field.truth.label, strict=True)) == {
+        ("squamous", "benign"),
+        ("macrophage", "benign"),
+        ("bronchial", "benign"),
+        ("neutrophil", "debris"),
+        ("lymphocyte", "debris"),
+        ("tumour", "malignant"),
+    }
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (40, 900), (301, 203)])
+def test_the_synthetic_field_takes_any_shape(shape):
+    field = synthetic_field(0, shape)
+    assert field.rgb.shape == (*shape, 3)
+    assert field.cells.max() == len(field.truth)
