@@ -13,11 +13,11 @@ import napari_sputum as sputum
 from napari_sputum.bundles import INSTALLED, Bundle
 from napari_sputum.io.datasets import read_dataset
 from napari_sputum.networks.field import PIXEL_SIZE, pointer
-from napari_sputum.training import field_network, gathering, labels, loop, patch_network
+from napari_sputum.training import field_network, gathering, labels, loop, patches
 from napari_sputum.training.atlas import Atlas, density, rotations, square_grid
 from napari_sputum.training.cutouts import cutout
 from napari_sputum.training.material import UNSURE, Example, Point, load_material, save_material
-from napari_sputum.training.pretrained import RESNET, pretrained
+from napari_sputum.training.pretrained import DINO, RESNET, pretrained
 
 
 def disc(radius, nucleus, label, level=160):
@@ -83,9 +83,7 @@ def test_a_group_holds_only_its_own_kind_and_no_nucleus_hides_another():
 def test_a_partial_label_allows_each_of_its_types_and_an_unknown_one_teaches_nothing():
     def loss(cell_type, label):
         logits = torch.tensor([[8.0 * (name == cell_type) for name in labels.TYPES]])
-        return patch_network.label_loss(
-            logits.to(loop.DEVICE), np.array([labels.NAMES.index(label)])
-        )
+        return patches.label_loss(logits.to(loop.DEVICE), np.array([labels.NAMES.index(label)]))
 
     assert loss("macrophage", "benign") == pytest.approx(loss("bronchial", "benign").item())
     assert loss("macrophage", "benign") < 0.1
@@ -190,7 +188,8 @@ def test_training_never_writes_over_anything(cli, sets, tmp_path):
 
 def test_one_command_makes_a_bundle_in_parts_and_only_from_its_own_data(cli, sets, tmp_path):
     try:
-        pretrained(RESNET, tmp_path)
+        for repository in (RESNET, DINO):
+            pretrained(repository, tmp_path)
     except sputum.InputError as error:
         pytest.skip(str(error))
     out, lung = tmp_path / "mine", Bundle.named("lung")
@@ -198,10 +197,11 @@ def test_one_command_makes_a_bundle_in_parts_and_only_from_its_own_data(cli, set
     assert cli(*command, *sets, "--only", "crop,field,survey,patch,fold-0")[0] == 0
 
     # A few steps give networks that run, though they know nothing.
-    grey = np.full((2, 64, 64, 3), 128, np.uint8)
+    grey = np.full((2, 80, 80, 3), 128, np.uint8)
     (out / "manifest.json").write_bytes((lung.folder / "manifest.json").read_bytes())
-    for name in ("crop", "field", "survey", "patch"):
-        made, shipped = Bundle.load(out).run(name, grey), lung.run(name, grey)
+    for name in ("crop", "field", "survey", "patch", "closer"):
+        rgb = grey[:, :72, :72] if name == "closer" else grey
+        made, shipped = Bundle.load(out).run(name, rgb), lung.run(name, rgb)
         assert [(a.shape, a.dtype) for a in made] == [(a.shape, a.dtype) for a in shipped]
         (out / f"{name}.onnx").write_bytes(lung.read(f"{name}.onnx"))
 
@@ -210,7 +210,8 @@ def test_one_command_makes_a_bundle_in_parts_and_only_from_its_own_data(cli, set
     assert "first: fold-1, fold-2, fold-3" in cli(*command, *sets, "--only", "classifiers")[1]
     for fold in range(4):
         (folder := out / "work" / f"fold-{fold}").mkdir(exist_ok=True)
-        (folder / "patch.onnx").write_bytes(lung.read("patch.onnx"))
+        for name in ("patch.onnx", "closer.onnx"):
+            (folder / name).write_bytes(lung.read(name))
     status, printed = cli(*command, *sets)
     assert status == 0
     assert printed.count("Making:") == 1

@@ -16,10 +16,14 @@ from napari_sputum.picture import PIXEL_SIZES, Picture, Pyramid
 
 BLURRED_FROM = 1.15
 """σ in µm. Chromatin is gone well before this."""
+LEAST_BLURRED, WHOLLY_BLURRED_FROM = 6, 0.75
+"""So many blocks, and this share of the stained ones, make all around them count as blurred."""
 OPAQUE_BELOW = 36
 """The level of the brightest colour, averaged over 48 µm, under which no nucleus can be seen."""
 FOREIGN_FROM = 1.0
 """Log-odds, averaged over 112 µm."""
+WHOLLY_FOREIGN_FROM = 0.3
+"""The share of a field."""
 STAINED_BELOW = 205
 
 TRIAL_SIZES = (0.25, 0.7, 0.1)
@@ -54,7 +58,23 @@ def _is_stained(seen: Survey) -> Array:
 
 
 def _is_foreign(seen: Survey) -> Array:
-    return np.asarray(ndimage.uniform_filter(seen.foreign.clip(-5, 5), 7) > FOREIGN_FROM)
+    foreign = ndimage.uniform_filter(seen.foreign.clip(-5, 5), 7) > FOREIGN_FROM
+    # Parts of any photograph could pass for a smear, seen alone.
+    return np.asarray(foreign | (foreign.mean() > WHOLLY_FOREIGN_FROM))
+
+
+def _is_blurred(seen: Survey) -> Array:
+    """Bare glass shows no focus, so it goes with the stain around it, unless that is a speck."""
+    stained = _is_stained(seen)
+    blurred = stained & (seen.blur > BLURRED_FROM)
+    if blurred.sum() >= LEAST_BLURRED and blurred.sum() > WHOLLY_BLURRED_FROM * stained.sum():
+        return np.ones_like(blurred)
+    blurred_near, stained_near = (
+        ndimage.convolve(blocks.astype(int), np.ones((7, 7), int), mode="constant")
+        for blocks in (blurred, stained)
+    )
+    mostly = (blurred_near >= LEAST_BLURRED) & (blurred_near > WHOLLY_BLURRED_FROM * stained_near)
+    return np.asarray(blurred | mostly)
 
 
 def _reasons(field: Field, bundle: Bundle) -> Array:
@@ -69,7 +89,7 @@ def _reasons(field: Field, bundle: Bundle) -> Array:
             [
                 _is_foreign(seen),
                 ndimage.uniform_filter(light, 3) < OPAQUE_BELOW,
-                (seen.blur > BLURRED_FROM) & _is_stained(seen),
+                _is_blurred(seen),
             ],
             [foreign, thick, blurred],
             "",

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,8 @@ TILE_AREA, CONTEXT = 1_600_000, 80
 """In the network's pixels: it runs in strips to bound its memory, each with a rim it discards."""
 LARGEST_REACH = 40.0
 """µm."""
+POINTER_SLACK, POINTER_ERROR = 3.0, 0.45
+"""A pointer may well miss its nucleus by this many µm, and this share of the way there."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,11 +60,24 @@ def field_maps(field: Field, bundle: Bundle, progress: Progress = no_progress) -
 
 
 @compiled
-def pointer(down: int, across: int) -> tuple[float, float]:
+def pointer(down: Any, across: Any) -> tuple[Any, Any]:
     """The way from a pixel to the nucleus of its own cell, in the network's pixels."""
     v, u = down / 127.5 - 1, across / 127.5 - 1
     length = np.sqrt(v * v + u * u) * LARGEST_REACH / PIXEL_SIZE  # stored as its square root
     return v * length, u * length
+
+
+def cell_radius(maps: Maps, nucleus: Array) -> float:
+    """µm, for a cell whose nucleus has these field pixels, whether or not it has a peak."""
+    at = maps.grid.locate(nucleus).round().astype(int).clip(0, np.array(maps["cell"].shape) - 1)
+    if "reach" in maps.planes:
+        return float(maps["reach"][tuple(at.T)].mean() / 255 * LARGEST_REACH)
+    pixels = np.nonzero(maps["cell"] > 127)
+    way = at.mean(axis=0)[:, None] - pixels
+    miss = np.hypot(*(way - pointer(maps["down"][pixels], maps["across"][pixels])))
+    own = np.sum(miss < POINTER_SLACK / PIXEL_SIZE + POINTER_ERROR * np.hypot(*way))
+    least = 2 * len(nucleus) / maps.grid.step**2
+    return float(np.sqrt(max(own, least) / np.pi) * PIXEL_SIZE)
 
 
 def source_positions(grid: Resampled, shape: tuple[int, int]) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from napari_sputum.arrays import Array, Box
 from napari_sputum.cells import CYTOPLASM, NUCLEUS, Outline
 from napari_sputum.errors import InputError
 from napari_sputum.networks.crop import outline_nucleus
-from napari_sputum.networks.field import LARGEST_REACH, enlarge, field_maps, source_positions
+from napari_sputum.networks.field import cell_radius, enlarge, field_maps, source_positions
 from napari_sputum.result import Result
 from napari_sputum.review.annotations import DRAFT, PAINTS, Annotations, Verdict
 
@@ -92,7 +92,7 @@ def outline_at(result: Result, point: Point) -> Outline:
 
     maps = field_maps(field, result.model.bundle)
     at = source_positions(maps.grid, field.shape)
-    reach = enlarge(maps["reach"], *at)[nucleus].mean() / 65535 * LARGEST_REACH
+    reach = cell_radius(maps, np.argwhere(nucleus))
     claim = np.full(field.shape, 1.9)
     for number in np.unique(owners[owners > 0]):
         theirs = owners == number

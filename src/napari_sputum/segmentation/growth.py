@@ -3,12 +3,10 @@
 import numpy as np
 
 from napari_sputum.arrays import Array, compiled
-from napari_sputum.networks.field import pointer
+from napari_sputum.networks.field import POINTER_ERROR, pointer
 
 UNIT = 128
 """The cost of going one reach from a seed."""
-POINTER_ERROR = 0.45
-"""A pointer may miss by this share of the way to its nucleus, beside the reach."""
 
 
 @compiled

@@ -10,6 +10,7 @@ from napari_sputum.networks.crop import crop_maps, strongest_part
 from napari_sputum.networks.field import (
     LARGEST_REACH,
     PIXEL_SIZE,
+    POINTER_SLACK,
     Maps,
     enlarge,
     field_maps,
@@ -27,8 +28,6 @@ LARGEST_CELL_RADIUS = 52.0
 
 OVERREACH = 2.4
 """Cells are not round, so cytoplasm may lie this many predicted radii from its nucleus."""
-POINTER_SLACK = 3.0
-"""µm by which a pixel near a nucleus may point past its middle, at a cost of 1."""
 POINTER_LIMIT = 1.7
 SHALLOW_VALLEY = 0.8
 TWINS_ROOM = 2.5

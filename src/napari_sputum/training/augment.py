@@ -28,7 +28,7 @@ def blurred(rgb: Tensor, sigma: Tensor, reach: int) -> Tensor:
     return planes.view_as(rgb)
 
 
-def restained(density: Tensor, strength: float = 1.0) -> Tensor:
+def restained(density: Tensor, strength: Tensor | float = 1.0) -> Tensor:
     """RGB from 0 to 1, for optical densities (N, 3, H, W), as another laboratory might see them."""
     count = len(density)
     amount = uniform(count, 0.1, 1.25) * strength

@@ -24,7 +24,7 @@ from napari_sputum.training.scenes import Painter
 from napari_sputum.training.smears import Smears, known_masks
 
 MAPS = ("cell", "nucleus", "centre", "border", "down", "across")
-SIDE, STEPS, BATCH = 208, 7000, 32
+SIDE, STEPS, BATCH = 208, 2400, 7
 REAL = 0.4
 REUSE = 3
 """Painting costs more than a step, so each scene serves this many, in new stain and mucus."""
@@ -132,12 +132,14 @@ class Scenes:
         has_nucleus = is_cell & (cutouts.nucleus_radius[layout.cutout] > 0)
         position = on_device(layout.position / zoom[:, None, None])
 
+        owner = painting.claims.max(1).indices
+
         def of_owner(values: Tensor) -> Tensor:
-            return values.gather(1, painting.owner.flatten(1)).view_as(painting.owner)
+            return values.gather(1, owner.flatten(1)).view_as(owner)
 
         cell = (painting.cells * on_device(is_cell)[..., None, None]).amax(1)
         inside = (cell > 0.5) * of_owner(on_device(is_cell))
-        numbers = ((painting.owner + 1) * inside)[:, None]
+        numbers = ((owner + 1) * inside)[:, None]
         highest, lowest = (s * functional.max_pool2d(s * numbers, 3, 1, 1) for s in (1, -1))
         offset = [of_owner(position[..., axis]) - self.grid[..., axis] for axis in (0, 1)]
         # A square root, so that the pointers are finest near the nucleus.

@@ -46,8 +46,11 @@ class Layout(NamedTuple):
 class Cutouts:
     """The measurements of the cut-outs that layouts are planned with."""
 
-    def __init__(self, examples: Sequence[Example]) -> None:
+    def __init__(self, examples: Sequence[Example], variety: float = 1.0) -> None:
+        """`variety` scales the random changes to each one's size and stain."""
+        self.variety = variety
         self.labels = np.array([NAMES.index(one.points[0].label) for one in examples])
+        self.sources = np.array([one.source for one in examples])
         self.centres = np.array([one.points[0][:2] for one in examples])
         self.nucleus_radius = np.array([one.points[0].radius for one in examples])
         self.radius, self.width, self.direction = np.array([*map(_shape, examples)]).T
@@ -70,11 +73,11 @@ class Cutouts:
         """These cut-outs at these positions, turned at random; some in another's hue."""
         shape = cutout.shape
         shrink = random.uniform(-0.42, 0, shape) * self.shrinks[cutout]
-        size = np.exp(random.normal(0, 0.07, shape) + shrink)
+        size = np.exp(random.normal(0, 0.07 * self.variety, shape) + shrink)
         donor = random.choice(np.flatnonzero(self.is_cell), shape)
-        swap = (random.random(shape) < 0.45) & self.is_cell[cutout]
+        swap = (random.random(shape) < 0.45 * self.variety) & self.is_cell[cutout]
         gain = np.where(swap[..., None], self.hue[donor] / self.hue[cutout], 1).clip(0.2, 4)
-        gain = gain * np.exp(random.normal(0, 0.14, (*shape, 1)))
+        gain = gain * np.exp(random.normal(0, 0.14 * self.variety**2, (*shape, 1)))
         return Layout(
             cutout, position, turns(random, shape, 0.1), size, gain, np.zeros(shape, bool)
         )
@@ -93,14 +96,18 @@ class Cutouts:
         position = random.uniform(-1, 1, (*cutout.shape, 2)) * np.reshape(reach, (-1, 1, 1))
         return self.placed(random, cutout, position)
 
+    def alike(self, random: np.random.Generator, first: Array, places: int) -> Array:
+        """For each of these cut-outs, others of its label and about its size."""
+        label = self.labels[first, None]
+        low, high = self._label_starts[label], self._label_starts[label + 1] - 1
+        spread = (high - low) * random.uniform(0, 0.15, (len(first), 1))
+        rank = self._rank[first, None] + (random.normal(size=(len(first), places)) * spread).round()
+        return np.asarray(self._by_size[rank.astype(int).clip(low, high)])
+
     def grouped(self, random: np.random.Generator, first: Array) -> Layout:
         """Each of these cut-outs in the middle of its scene, in a cohesive group of its like."""
         count, places = len(first), len(_LATTICE)
-        label = self.labels[first, None]
-        low, high = self._label_starts[label], self._label_starts[label + 1] - 1
-        spread = (high - low) * random.uniform(0, 0.15, (count, 1))
-        rank = self._rank[first, None] + (random.normal(size=(count, places)) * spread).round()
-        cutout = self._by_size[rank.astype(int).clip(low, high)]
+        cutout = self.alike(random, first, places)
         cutout[:, 0] = first
 
         radius, nucleus = self.radius[first], np.maximum(self.nucleus_radius[first], 2)

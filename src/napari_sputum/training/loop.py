@@ -27,8 +27,6 @@ class Run(NamedTuple):
     seed: int = 0
     effort: float = 1.0
     """Scales the work: its square root scales both the steps and their batches."""
-    seconds: float = math.inf
-    """The schedule is hurried so that it ends within this time."""
 
     def scaled(self, count: int) -> int:
         return max(2, round(count * math.sqrt(self.effort)))
@@ -46,22 +44,26 @@ def predict(network: Callable[[Tensor], Output], rgb: Tensor) -> Output:
 
 
 def fit(
-    network: nn.Module, loss: Callable[[int], Tensor], run: Run, steps: int, rate: float
+    network: nn.Module,
+    loss: Callable[[int], Tensor],
+    run: Run,
+    steps: int,
+    rate: float,
+    decay: float = 0.05,
 ) -> None:
     """AdamW with one warm-up and cool-down. `loss` runs the network on the batch of a step."""
     network.to(DEVICE, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
-    steps, step, done = run.scaled(steps), 0, 0.0
+    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=decay, fused=True)
+    steps, done = run.scaled(steps), 0
     if run.checkpoint.exists():
         saved = torch.load(run.checkpoint, DEVICE, weights_only=True)
         network.load_state_dict(saved["network"])
         optimiser.load_state_dict(saved["optimiser"])
-        step, done = saved["step"], saved["done"]
-    start = saved_at = time.monotonic()
-    done_before, recent = done, []
-    while done < 1:
-        now = done + 0.5 / steps
-        pace = min(now / WARM_UP, 1) * (1 + math.cos(math.pi * min(now, 1))) / 2
+        done = saved["step"]
+    saved_at, recent = time.monotonic(), []
+    for step in range(done, steps):
+        share = (step + 0.5) / steps
+        pace = min(share / WARM_UP, 1) * (1 + math.cos(math.pi * share)) / 2
         optimiser.param_groups[0]["lr"] = rate * pace
         torch.manual_seed(run.seed * 1_000_003 + step)
         error = loss(step)
@@ -70,15 +72,12 @@ def fit(
         nn.utils.clip_grad_norm_(network.parameters(), 3.0)
         optimiser.step()
         recent.append(error.detach())
-        step += 1
-        hurried = done_before + (1 - done_before) * (time.monotonic() - start) / run.seconds
-        done = max(step / steps, hurried, done)
-        if done >= 1 or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+        if step + 1 == steps or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
             state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
             with replacing(run.checkpoint) as scratch, scratch.open("wb") as file:
-                torch.save(state | {"step": step, "done": done}, file)
+                torch.save(state | {"step": step + 1}, file)
             mean = torch.stack(recent).mean().item()
-            print(f"  {run.checkpoint.stem}: step {step} of {steps}, loss {mean:.4f}", flush=True)
+            print(f"  {run.checkpoint.stem}: {step + 1} of {steps}, loss {mean:.4f}", flush=True)
             saved_at, recent = time.monotonic(), []
     network.eval()
 

@@ -1,175 +1,40 @@
-"""The network that embeds a cell and tells its type, and the teacher that it learns from."""
+"""The network that embeds a cell and tells its type."""
 
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from napari_sputum.arrays import Array
-from napari_sputum.bundles import Patch
-from napari_sputum.networks.patch import fovea
 from napari_sputum.training.architectures import PatchNet, Weights
-from napari_sputum.training.atlas import Atlas, on_device, turns
-from napari_sputum.training.augment import photographed, restained
-from napari_sputum.training.backgrounds import Backgrounds
-from napari_sputum.training.labels import NAMES, TUMOUR, TYPES, target_table
-from napari_sputum.training.layouts import Layout
-from napari_sputum.training.loop import Run, fit, mean_where, predict
+from napari_sputum.training.labels import TYPES
+from napari_sputum.training.loop import Run, fit, predict
 from napari_sputum.training.material import Example
 from napari_sputum.training.onnx_files import export
-from napari_sputum.training.scenes import Painter
-from napari_sputum.training.smears import Smears
-from napari_sputum.training.teacher import Teacher
+from napari_sputum.training.patches import PATCH, Patches, label_loss
 
-PATCH = Patch(side=64, pixel_size=0.32, stretch=9e-4, embedding_size=48, outputs=TYPES)
 SETTINGS: dict[str, Any] = {
     "classification.features": ["learned_atypia"],
     "classification.threshold": 0.85,
     "classification.borderline_from": 0.3,
-    "classification.debris_threshold": 0.7,
+    "classification.debris_threshold": 0.5,
 }
 """The defaults that suit this network, chosen by cross-validation."""
-STEPS, BATCH = 4000, 512
-TEACHER_STEPS, TEACHER_BATCH = 2000, 256
-ALONE, GROUPED, REAL = 0.42, 0.2, 0.38
-"""The shares of a batch: a cut-out among strays, a cut-out in a group, and real pictures."""
-CUTOUT_SHARES = {
-    "tumour": 27, "high grade": 7, "low grade": 1.5, "atypical": 0.2, "squamous": 4,
-    "cervical squamous": 3.5, "epithelial": 1, "bronchial": 12, "columnar": 2.5,
-    "macrophage": 13, "neutrophil": 5, "lymphocyte": 2, "leukocyte": 1.5, "benign": 14,
-    "red cell": 2, "artefact": 4,
-}  # fmt: skip
-FIELD_SHARES = {
-    "tumour": 10, "high grade": 15, "low grade": 9, "atypical": 5, "epithelial": 20,
-    "cervical squamous": 4, "benign": 10, "squamous": 3, "bronchial": 5, "macrophage": 5,
-    "neutrophil": 2, "lymphocyte": 1, "artefact": 1, "leukocyte": 12, "unmarked negative": 14,
-    "lavage negative": 3, "likely benign": 5, "red cell": 1, "unknown": 10,
-}  # fmt: skip
-CROP_SHARES = {
-    "high grade": 30, "low grade": 16, "cervical squamous": 30, "columnar": 12, "tumour": 5,
-    "benign": 2, "macrophage": 2, "bronchial": 2, "neutrophil": 1,
-}  # fmt: skip
-CROPS = 0.27
-"""The share of the real pictures that are single-cell crops."""
-
-
-class Patches:
-    """Batches of patches with their labels."""
-
-    def __init__(self, examples: Sequence[Example], patch: Patch = PATCH) -> None:
-        self.grid = on_device(fovea(patch) * patch.pixel_size)
-        self.painter = Painter(examples, [patch.pixel_size * 0.85])
-        self.smears = Smears([one for one in examples if one.role in ("field", "crop")])
-        self.atlas = Atlas(self.smears.examples, [patch.pixel_size])
-        self.backgrounds = Backgrounds()
-        self.softest = 0.55 / patch.pixel_size
-        in_field = self.smears.in_field
-        chances = (1 - CROPS) * self.smears.weights(FIELD_SHARES, in_field)
-        chances += CROPS * self.smears.weights(CROP_SHARES, ~in_field)
-        self._cumulative = np.cumsum(chances) / chances.sum()
-
-    def composed(
-        self, random: np.random.Generator, first: Array, grouped: bool, dirt: float = 0.6
-    ) -> Tensor:
-        """The optical density around each of these cut-outs; with `dirt` of 0, on clean glass."""
-        cutouts, count = self.painter.cutouts, len(first)
-        own = cutouts.placed(random, first[:, None], np.zeros((count, 1, 2)))
-        own = cutouts.grouped(random, first) if grouped else own
-        places = 3 if grouped else 7
-        strays = random.integers(1, places + 1, count) * (random.random(count) < dirt)
-        layout: Layout = cutouts.together(own, cutouts.scattered(random, strays, places, 22))
-        # The field network does not always put a nucleus where the labels do.
-        wander = np.where(random.random(count) < 0.12, 0.3 * cutouts.radius[first].clip(0, 10), 0.5)
-        shift = random.normal(size=(count, 1, 2)) * wander[:, None, None]
-        layout = layout._replace(position=layout.position + shift)
-        density = self.painter.paint(random, layout, self.grid).density
-        index, centre, axes = self.smears.backdrops(random, count, dirt * 0.4)
-        backdrop = self.atlas.cut(index, centre, axes, self.grid).transpose(0, 1)
-        thinned = on_device(random.uniform(0.25, 0.9, (count, 1, 1, 1)))
-        chances = np.where(index < 0, dirt, dirt / 4)
-        return density + backdrop * thinned + self.backgrounds.density(random, chances, self.grid)
-
-    def real(self, random: np.random.Generator, points: Array, dirt: float = 0.25) -> Tensor:
-        smears, count = self.smears, len(points)
-        axes = turns(random, (count,), 0.06) * np.exp(random.normal(0, 0.08, (count, 1, 1)))
-        centre = smears.position[points] + random.normal(0, 0.5, (count, 2))
-        density = self.atlas.cut(smears.picture[points], centre, axes, self.grid).transpose(0, 1)
-        return density + self.backgrounds.density(random, dirt * smears.in_field[points], self.grid)
-
-    def batch(self, random: np.random.Generator, size: int) -> tuple[Tensor, Array]:
-        cutouts = self.painter.cutouts
-        alone, grouped, real = (max(1, round(size * share)) for share in (ALONE, GROUPED, REAL))
-        first = cutouts.draw(random, (alone + grouped,), CUTOUT_SHARES)
-        labels = cutouts.labels[first]
-        # Some patches of dirt show nothing but what lies between cells.
-        empty = (labels[:alone] == NAMES.index("artefact")) & (random.random(alone) < 0.25)
-        points = np.searchsorted(self._cumulative, random.random(real))
-        density = torch.cat(
-            [
-                self.composed(random, np.where(empty, -1, first[:alone]), grouped=False),
-                self.composed(random, first[alone:], grouped=True),
-                self.real(random, points),
-            ]
-        )
-        # As if near the image's edge.
-        count = len(density)
-        normal = on_device(turns(random, (count,))[:, 0])
-        edge = np.where(random.random(count) < 0.08, random.uniform(2, 16, count), np.inf)
-        inside = (self.grid @ normal.T < on_device(edge)).permute(2, 0, 1)[:, None]
-        rgb = photographed(restained(density * inside), self.softest)
-        return rgb, np.append(labels, self.smears.labels[points])
-
-
-@functools.cache
-def _targets() -> Tensor:
-    return on_device(target_table())
-
-
-def label_loss(logits: Tensor, labels: Array) -> Tensor:
-    """Cross-entropy, where a label may leave several types open, or say nothing at all."""
-    target = _targets()[on_device(labels).long()]
-    # The smoothing keeps the log-odds of sure cells within a range that still ranks them.
-    tumour = target[:, TUMOUR] * 0.99 + 0.002
-    known = (target.sum(1) > 0).float()
-    log_chances = logits.log_softmax(1)
-    allowed = target.index_fill(1, on_device(np.array([TUMOUR])).long(), 0)
-    benign = (log_chances + (allowed + 1e-6).log()).logsumexp(1)
-    each = tumour * log_chances[:, TUMOUR] + (1 - tumour) * benign
-    return -mean_where(each + 0.004 * log_chances.mean(1), known)
-
-
-def train_teacher(patches: Patches, pretrained: Weights, run: Run) -> Teacher:
-    teacher = Teacher(len(TYPES), pretrained)
-
-    def loss(step: int) -> Tensor:
-        rgb, labels = patches.batch(run.random(step), run.scaled(TEACHER_BATCH))
-        return label_loss(predict(teacher, rgb)[1], labels)
-
-    fit(teacher, loss, run, TEACHER_STEPS, 6e-5)
-    return teacher
+STEPS, BATCH, RATE = 4000, 64, 1.5e-3
+HELD_OUT_STEPS = 1000
+"""The networks of the cross-validation are many, and so train for less."""
 
 
 def train(
-    patches: Patches, teacher: nn.Module | None, pretrained: Weights, run: Run, path: Path
-) -> PatchNet:
-    """The teacher also labels the cells that nobody has."""
+    examples: Sequence[Example], pretrained: Weights, run: Run, path: Path, steps: int
+) -> None:
     torch.manual_seed(run.seed)
-    network = PatchNet(PATCH.embedding_size, len(TYPES), pretrained)
+    patches, network = Patches(examples), PatchNet(PATCH.embedding_size, len(TYPES), pretrained)
 
     def loss(step: int) -> Tensor:
-        rgb, labels = patches.batch(run.random(TEACHER_STEPS + step), run.scaled(BATCH))
-        logits = predict(network, rgb)[1]
-        if teacher is None:
-            return label_loss(logits, labels)
-        with torch.no_grad():
-            taught = (predict(teacher, rgb)[1] / 2).softmax(1)
-        lesson = nn.functional.kl_div((logits / 2).log_softmax(1), taught, reduction="batchmean")
-        return 0.5 * label_loss(logits, labels) + 3 * lesson
+        rgb, labels, _ = patches.batch(run.random(step), run.scaled(BATCH))
+        return label_loss(predict(network, rgb)[1], labels)
 
-    fit(network, loss, run, STEPS, 2e-3)
-    export(network, path, ["embedding", "types"])
-    return network
+    fit(network, loss, run, steps, RATE)
+    export(network, path, ["embedding", "types"], side=PATCH.side)

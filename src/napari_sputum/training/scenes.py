@@ -20,8 +20,8 @@ class Painting(NamedTuple):
     cells: Tensor
     """(scene, place, row, column): how much of each pixel each cut-out covers."""
     nuclei: Tensor
-    owner: Tensor
-    """(scene, row, column): the place with the best claim to each pixel."""
+    claims: Tensor
+    """Likewise. Each pixel belongs to the place with the highest."""
 
 
 def _masks(example: Example) -> list[Array]:
@@ -30,9 +30,11 @@ def _masks(example: Example) -> list[Array]:
 
 
 class Painter:
-    def __init__(self, examples: Sequence[Example], pixel_sizes: Sequence[float]) -> None:
+    def __init__(
+        self, examples: Sequence[Example], pixel_sizes: Sequence[float], variety: float = 1.0
+    ) -> None:
         cutouts = [example for example in examples if example.role == "cutout"]
-        self.cutouts = Cutouts(cutouts)
+        self.cutouts = Cutouts(cutouts, variety)
         self._atlas = Atlas(cutouts, pixel_sizes, _masks)
 
     def paint(
@@ -63,4 +65,4 @@ class Painter:
         moulded = (stain * claim.softmax(1)).sum(2)
         overlap = random.uniform(0, 1, shape[0]) ** np.where(layout.moulded.any(axis=1), 2, 0.4)
         density = torch.lerp(moulded, stain.sum(2), each(overlap))
-        return Painting(density.transpose(0, 1), cells, nuclei, claim.argmax(1))
+        return Painting(density.transpose(0, 1), cells, nuclei, claim)

@@ -12,23 +12,26 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from napari_sputum.arrays import Array
 from napari_sputum.networks.survey import ANSWERS, BLOCK
 from napari_sputum.training.architectures import SurveyNet, Weights
 from napari_sputum.training.atlas import DEVICE, Atlas, on_device, square_grid, turns
 from napari_sputum.training.augment import blurred, photographed, restained, uniform
 from napari_sputum.training.backgrounds import Backgrounds
 from napari_sputum.training.field_network import mixed_layout
+from napari_sputum.training.layouts import Layout
 from napari_sputum.training.loop import Run, fit, known_entropy, mean_where, predict
 from napari_sputum.training.material import Example
 from napari_sputum.training.onnx_files import export
 from napari_sputum.training.scenes import Painter
 
-SIDE, STEPS, BATCH = 112, 4000, 160
+SIDE, STEPS, BATCH = 112, 1500, 28
 SHARES = {"field": 0.48, "crop": 0.05, "photograph": 0.15, "composed": 0.32}
 PIXEL_SIZES = (0.4, 0.8, 1.6)
 OCTAVES = 1.7
 """Views are up to this many doublings larger or smaller than they should be."""
 MOST_BLUR = 3.2
+ALONE = {"tumour": 10, "high grade": 4, "macrophage": 4, "bronchial": 2, "neutrophil": 1}
 
 
 class Views(NamedTuple):
@@ -60,6 +63,21 @@ class Surveys:
             chances[self.roles == role] *= SHARES[role] / chances[self.roles == role].sum()
         self._chances = chances / chances.sum()
 
+    def _layout(self, random: np.random.Generator, reach: Array) -> Layout:
+        """Half of the scenes hold one kind of cell alone, as a field of carcinoma may."""
+        cutouts, count = self.painter.cutouts, len(reach)
+        mixed = mixed_layout(random, cutouts, count, reach)
+        first = cutouts.draw(random, (count,), ALONE)
+        donors = cutouts.alike(random, first, mixed.cutout.shape[1])
+        is_pure = random.random((count, 1)) < 0.5
+        pure = cutouts.placed(random, np.where(mixed.cutout < 0, -1, donors), mixed.position)
+        pure = pure._replace(moulded=mixed.moulded)
+        chosen = (
+            np.where(is_pure.reshape(-1, *[1] * (one.ndim - 1)), one, other)
+            for one, other in zip(pure, mixed, strict=True)
+        )
+        return cutouts.together(Layout(*chosen))
+
     def batch(self, random: np.random.Generator, size: int) -> Views:
         composed = max(1, round(size * SHARES["composed"]))
         real = size - composed
@@ -72,7 +90,7 @@ class Surveys:
         centre = random.uniform(0.1, 0.9, (real, 2)) * self.extents[index]
         # Mirrored, since a picture's edge would give the scale away.
         seen = self.atlas.cut(index, centre, axes, self.grid, beyond="mirror").transpose(0, 1)
-        layout = mixed_layout(random, self.painter.cutouts, composed, zoom[real:] * SIDE / 2)
+        layout = self._layout(random, zoom[real:] * SIDE / 2)
         made = self.painter.paint(random, layout, self.grid, zoom[real:]).density
         density = torch.cat([seen, made])
         foreign = roles == "photograph"

@@ -10,8 +10,8 @@ import numpy as np
 
 from napari_sputum.bundles import FIRST_BUNDLE, INSTALLED, Bundle, Manifest
 from napari_sputum.errors import InputError, reading
-from napari_sputum.io.atomic import write_text
-from napari_sputum.training import crop_network, field_network, patch_network, survey_network
+from napari_sputum.io.atomic import replacing, write_text
+from napari_sputum.training import closer_network, field_network, patch_network, survey_network
 from napari_sputum.training.labels import TYPES
 from napari_sputum.training.loop import Run
 from napari_sputum.training.material import (
@@ -21,14 +21,15 @@ from napari_sputum.training.material import (
     load_material,
     save_material,
 )
+from napari_sputum.training.patches import PATCH
 from napari_sputum.training.pretrained import DINO, RESNET, pretrained
 
 if TYPE_CHECKING:
     from napari_sputum.truth import LabelledImage
 
-NETWORKS = {"crop": crop_network, "field": field_network, "survey": survey_network}
+NETWORKS = {"field": field_network, "survey": survey_network}
 FOLD_NAMES = [f"fold-{number}" for number in range(FOLDS)]
-PARTS = ["material", *NETWORKS, "patch", *FOLD_NAMES, "classifiers"]
+PARTS = ["material", "features", "crop", *NETWORKS, "patch", *FOLD_NAMES, "classifiers"]
 WITHOUT = "without-"
 """Followed by a laboratory's name: a further part, the patch network that never saw it."""
 
@@ -56,23 +57,39 @@ class Workshop:
         self._check_folder()
         further = [part for part in parts if part not in PARTS]
         for part in [*PARTS[:-1], *further, PARTS[-1]]:
-            if (part in parts or part == "material") and not self._product(part).exists():
-                print(f"Making: {part}", flush=True)
-                if part == "material":
-                    self._gather()
-                elif part == "classifiers":
-                    self._fit_classifiers()
-                else:
-                    self._train(part)
+            if part in parts:
+                self._make(part)
+
+    def _make(self, part: str) -> None:
+        path, run = self._product(part), Run(self.work / f"{part}.pt", self.seed, self.effort)
+        if path.exists():
+            return
+        if part != "material":
+            self._make("material")
+        print(f"Making: {part}", flush=True)
+        if part == "material":
+            self._gather()
+        elif part == "features":
+            closer_network.compute_features(self._material, pretrained(DINO, self.work), run, path)
+        elif part == "crop":  # it outlines lung cells as well as it does cervical ones
+            with replacing(path) as scratch:
+                scratch.write_bytes(Bundle.named(FIRST_BUNDLE).read(path.name))
+        elif part in NETWORKS:
+            NETWORKS[part].train(self._material, pretrained(RESNET, self.work), run, path)
+        elif part == "classifiers":
+            self._fit_classifiers()
+        else:
+            self._train_on_patches(part, run)
 
     def _product(self, part: str) -> Path:
-        if part in (*NETWORKS, "patch"):
-            return self.out / f"{part}.onnx"
-        others = {
+        """The file that a part writes last."""
+        products = {name: self.out / f"{name}.onnx" for name in ("crop", *NETWORKS)} | {
             "material": self.work / "material.zip",
+            "features": self.work / "features.npz",
+            "patch": self.out / "closer.onnx",
             "classifiers": self.out / "validation.txt",
         }
-        return others.get(part, self.work / part / "patch.onnx")
+        return products.get(part, self.work / part / "closer.onnx")
 
     @cached_property
     def _images(self) -> "list[LabelledImage]":
@@ -126,23 +143,24 @@ class Workshop:
         examples += found + dirt.generated(random, 400) + dirt.photographs(random, 60)
         save_material(examples, self._product("material"))
 
-    def _train(self, part: str) -> None:
-        start = pretrained(RESNET, self.work)
-        run = Run(self.work / f"{part}.pt", self.seed, self.effort)
-        if part in NETWORKS:
-            NETWORKS[part].train(self._material, start, run, self._product(part))
-            return
-        examples = [
-            example
-            for example in self._material
-            if part not in (f"fold-{example.fold}", WITHOUT + laboratory_of(example.source))
-        ]
+    def _train_on_patches(self, part: str, run: Run) -> None:
+        """The patch network and the closer one, without what the part's name leaves out."""
+
+        def wanted(fold: int, source: str) -> bool:
+            return part not in (f"fold-{fold}", WITHOUT + laboratory_of(source))
+
+        examples = [one for one in self._material if wanted(one.fold, one.source)]
         if part.startswith(WITHOUT) and len(examples) == len(self._material):
             raise InputError(f"No data set's name begins with '{part.removeprefix(WITHOUT)}'.")
-        patches = patch_network.Patches(examples)
-        teachers_run = run._replace(checkpoint=self.work / f"{part}-teacher.pt")
-        teacher = patch_network.train_teacher(patches, pretrained(DINO, self.work), teachers_run)
-        patch_network.train(patches, teacher, start, run, self._product(part))
+        closer = self._product(part)
+        if not (path := closer.with_name("patch.onnx")).exists():
+            steps = patch_network.STEPS if part == "patch" else patch_network.HELD_OUT_STEPS
+            patch_network.train(examples, pretrained(RESNET, self.work), run, path, steps)
+        self._make("features")
+        run = run._replace(checkpoint=self.work / f"{part}-closer.pt")
+        closer_network.train(
+            self._product("features"), wanted, pretrained(DINO, self.work), run, closer
+        )
 
     def _bundle(self, folder: Path, settings: dict[str, Any]) -> Bundle:
         names = ", ".join(dict.fromkeys(image.source for image in self._images))
@@ -153,7 +171,7 @@ class Workshop:
             types=TYPES,
             settings=settings,
             field_maps=field_network.MAPS,
-            patch=patch_network.PATCH,
+            patch=PATCH,
         )
         write_text(folder / "manifest.json", manifest.model_dump_json(indent=2) + "\n")
         return Bundle.load(folder)
@@ -174,7 +192,7 @@ class Workshop:
             [self._bundle(self.work / name, {}) for name in FOLD_NAMES],
             {
                 path.parent.name.removeprefix(WITHOUT): self._bundle(path.parent, {})
-                for path in self.work.glob(f"{WITHOUT}*/patch.onnx")
+                for path in self.work.glob(f"{WITHOUT}*/closer.onnx")
             },
         )
         first = [view for view in without_fold if view.image.source == self._images[0].source]

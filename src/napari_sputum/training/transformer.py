@@ -1,4 +1,4 @@
-"""DINOv2-small as a classifier of patches. Too slow to ship, it teaches the one that does."""
+"""The first blocks of DINOv2-small, whose features tell chromatin better than its last do."""
 
 import torch
 from torch import Tensor, nn
@@ -6,9 +6,10 @@ from torch.nn import functional
 
 from napari_sputum.training.architectures import Weights
 
-WIDTH, HEADS, DEPTH = 384, 6, 12
-TOKEN_SIDE, TOKENS = 14, 9
-"""The patch is enlarged to this many tokens on a side; an odd number centres one on the nucleus."""
+WIDTH, HEADS, DEPTH = 384, 6, 4
+TOKEN_SIDE, TOKENS = 8, 9
+"""A patch is 9 tokens of 8 pixels wide; the odd number centres one on the nucleus."""
+FEATURES = 3 * WIDTH
 
 
 class Block(nn.Module):
@@ -44,33 +45,32 @@ class Block(nn.Module):
         return torch.addcmul(x, self.scales[1], change)
 
 
-class Teacher(nn.Module):
-    """Gives what `PatchNet` gives."""
+class Transformer(nn.Module):
+    """`FEATURES` numbers for a patch: of the whole, and within two distances of the middle."""
 
-    def __init__(self, types: int, pretrained: Weights) -> None:
+    def __init__(self, pretrained: Weights) -> None:
         super().__init__()
-        self.tokenise = nn.Linear(3 * TOKEN_SIDE**2, WIDTH)
+        # Its tokens are 14 pixels wide. Enlarging ours to that is folded into the weights.
         stem = "embeddings.patch_embeddings.projection"
+        pixels = torch.eye(TOKEN_SIDE**2).view(-1, 1, TOKEN_SIDE, TOKEN_SIDE)
+        enlarged = functional.interpolate(pixels, 14, mode="bicubic").flatten(1)
+        weights = pretrained[f"{stem}.weight"].float().flatten(2) @ enlarged.T
+        self.tokenise = nn.Conv2d(3, WIDTH, TOKEN_SIDE, TOKEN_SIDE)
         self.tokenise.load_state_dict(
-            {"weight": pretrained[f"{stem}.weight"].flatten(1), "bias": pretrained[f"{stem}.bias"]}
+            {"weight": weights.view_as(self.tokenise.weight), "bias": pretrained[f"{stem}.bias"]}
         )
         positions = pretrained["embeddings.position_embeddings"].float()
         places = positions[:, 1:].view(1, 37, 37, WIDTH).permute(0, 3, 1, 2)
         places = functional.interpolate(places, TOKENS, mode="bicubic")
-        self.places = nn.Parameter(places.flatten(2).transpose(1, 2).contiguous())
+        self.places = nn.Parameter(places.flatten(2).transpose(1, 2))
         self.summary = nn.Parameter(pretrained["embeddings.cls_token"] + positions[:, :1])
         self.blocks = nn.Sequential(
             *(Block(pretrained, f"encoder.layer.{n}") for n in range(DEPTH))
         )
-        self.norm = nn.LayerNorm(WIDTH, 1e-6)
-        self.norm.load_state_dict({p: pretrained[f"layernorm.{p}"] for p in ("weight", "bias")})
-        self.head = nn.Linear(2 * WIDTH, types)
-        nn.init.zeros_(self.head.weight)
 
-    def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
-        rgb = functional.interpolate((rgb - 0.5) / 0.25, TOKENS * TOKEN_SIDE, mode="bilinear")
-        squares = rgb.reshape(-1, 3, TOKENS, TOKEN_SIDE, TOKENS, TOKEN_SIDE)
-        x = self.tokenise(squares.permute(0, 2, 4, 1, 3, 5).flatten(3).flatten(1, 2)) + self.places
-        x = self.norm(self.blocks(torch.cat([self.summary.expand(len(x), 1, -1), x], 1)))
-        embedding = torch.cat([x[:, 0], x[:, 1 + TOKENS**2 // 2]], 1)
-        return embedding.float(), self.head(embedding).float()
+    def forward(self, rgb: Tensor) -> Tensor:
+        tokens = self.tokenise((rgb - 0.5) / 0.25).flatten(2).transpose(1, 2) + self.places
+        x = self.blocks(torch.cat([self.summary.expand(rgb.shape[0], 1, -1), tokens], 1)).float()
+        grid = x[:, 1:].reshape(-1, TOKENS, TOKENS, WIDTH)
+        near = [grid[:, rim:-rim, rim:-rim].mean((1, 2)) for rim in (3, 2)]
+        return torch.cat([x[:, 0], *near], 1)
