@@ -1,6 +1,7 @@
 """Laying a person's corrections and verdicts over the model's cells."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from napari_sputum.arrays import Array, Box
 from napari_sputum.bundles import Bundle
@@ -26,6 +27,13 @@ def cells_at(cells: Cells, points: Array, pixel_size: float) -> Array:
     return np.where(distance * pixel_size <= np.maximum(radius, SAME_NUCLEUS), nearest, -1)
 
 
+def _lie_at(cells: Cells, points: Array, pixel_size: float) -> Array:
+    """A mask of the cells at these points; of both parts, if other settings have split one."""
+    found = np.isin(np.arange(len(cells)), cells_at(cells, points, pixel_size))
+    radius = np.sqrt(cells.table["nucleus_area_um2"].to_numpy() / np.pi)
+    return np.asarray(found | (KDTree(points).query(cells.centres)[0] * pixel_size < radius))
+
+
 def verdict_rows(cells: Cells, annotations: Annotations, pixel_size: float) -> Array:
     """The cell of each verdict, or -1. Of two verdicts on one cell, the nearer has it."""
     points = np.array([(verdict.y, verdict.x) for verdict in annotations.verdicts]).reshape(-1, 2)
@@ -41,8 +49,7 @@ def corrected(
 ) -> Cells:
     """The model's cells without the removed ones and with the drawn ones, top to bottom."""
     if annotations.removed:
-        gone = cells_at(cells, np.array(annotations.removed), picture.scale)
-        cells = cells.take(~np.isin(np.arange(len(cells)), gone))
+        cells = cells.take(~_lie_at(cells, np.array(annotations.removed), picture.scale))
     if annotations.drawn:
         cells = _insert(cells, list(annotations.drawn), picture, settings, bundle, by_person=True)
     rows = verdict_rows(cells, annotations, picture.scale)

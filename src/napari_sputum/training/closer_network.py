@@ -71,7 +71,7 @@ def train(
     rows = np.flatnonzero([*map(wanted, folds, sources)])
     torch.manual_seed(run.seed)
     head = nn.Sequential(
-        nn.BatchNorm1d(FEATURES, momentum=0.01, affine=False),
+        nn.BatchNorm1d(FEATURES, momentum=0.01),
         nn.Dropout(0.2),
         nn.Linear(FEATURES, 256),
         nn.GELU(),

@@ -1,12 +1,14 @@
 """The network that finds the cells of a field, from composed scenes and from real ones."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.spatial.distance import cdist
 from torch import Tensor
 from torch.nn import functional
 
@@ -16,6 +18,7 @@ from napari_sputum.training.architectures import UNet, Weights
 from napari_sputum.training.atlas import Atlas, on_device, square_grid, turns
 from napari_sputum.training.augment import photographed, restained
 from napari_sputum.training.backgrounds import Backgrounds
+from napari_sputum.training.labels import is_abnormal
 from napari_sputum.training.layouts import NEIGHBOURS, Cutouts, Layout
 from napari_sputum.training.loop import Run, fit, known_dice, known_entropy, mean_where, predict
 from napari_sputum.training.material import UNSURE, Example
@@ -24,8 +27,24 @@ from napari_sputum.training.scenes import Painter
 from napari_sputum.training.smears import Smears, known_masks
 
 MAPS = ("cell", "nucleus", "centre", "border", "down", "across")
-SIDE, STEPS, BATCH = 208, 2400, 7
-REAL = 0.4
+SIDE, BATCH = 208, 7
+
+
+class Phase(NamedTuple):
+    name: str
+    steps: int
+    rate: float
+    real: float
+    """The share of a batch that is real fields."""
+    drawn: float
+    """The weight of fields whose nuclei people drew, beside 1 for the others."""
+    pair_weight: float
+    """The further weight of marked nuclei that lie close together."""
+
+
+# Composed scenes teach the borders; real fields then teach what people count as one nucleus.
+PHASES = (Phase("field", 2400, 3e-3, 0.4, 0.3, 0), Phase("field-real", 1600, 2e-3, 0.7, 0.6, 8))
+PAIRED_WITHIN = 10.0
 REUSE = 3
 """Painting costs more than a step, so each scene serves this many, in new stain and mucus."""
 SQUAMOUS = {"squamous": 3, "cervical squamous": 5, "epithelial": 3, "low grade": 2, "atypical": 1}
@@ -71,7 +90,21 @@ def _planes(example: Example) -> list[Array]:
             rows, columns = ((at + 0.5) * size for at in np.ogrid[box.slices])
             bell = np.exp(-((rows - y) ** 2 + (columns - x) ** 2) / (2 * width**2))
             np.maximum(bells[box.slices], bell, out=bells[box.slices])
-    return [*known_masks(example), bells]
+    pairs = np.zeros(bells.shape, bool)
+    for y, x, _, _ in itertools.compress(example.points, _is_paired(example)):
+        near = Box.of((1, 1), int(y / example.pixel_size), int(x / example.pixel_size))
+        pairs[near.grown(int(6 / example.pixel_size)).clipped(Box.of(pairs.shape)).slices] = True
+    return [*known_masks(example), bells, pairs]
+
+
+def _is_paired(example: Example) -> Array:
+    """For each point, whether it and a close neighbour are both epithelial cells."""
+    paired = np.array(
+        [is_abnormal(p.label) or p.label == "epithelial" for p in example.points], bool
+    )
+    places = np.reshape([point[:2] for point in example.points], (-1, 2))[paired]
+    paired[paired.copy()] = (cdist(places, places) < PAIRED_WITHIN).sum(axis=1) > 1
+    return paired
 
 
 def mixed_layout(random: np.random.Generator, cutouts: Cutouts, count: int, reach: Array) -> Layout:
@@ -103,23 +136,25 @@ class Scenes:
         self.backgrounds = Backgrounds()
         self.atlas = Atlas(self.smears.examples, [PIXEL_SIZE * 0.9], _planes)
         by_people = np.array([one.outlined_by_people for one in self.smears.examples])
-        drawn = by_people[self.smears.picture]
-        chances = self.smears.weights(LOOK_AT, ~drawn) + 0.3 * drawn / max(drawn.sum(), 1)
-        self._cumulative = np.cumsum(chances) / chances.sum()
+        self._drawn = by_people[self.smears.picture]
+        self._chances = self.smears.weights(LOOK_AT, ~self._drawn)
+        self._paired = np.hstack([_is_paired(one) for one in self.smears.examples])
 
-    def real(self, random: np.random.Generator, count: int) -> tuple[Tensor, Targets]:
+    def real(self, random: np.random.Generator, count: int, phase: Phase) -> tuple[Tensor, Targets]:
         smears = self.smears
-        points = np.searchsorted(self._cumulative, random.random(count))
+        chances = self._chances * (1 + phase.pair_weight / 2 * self._paired)
+        chances = chances / chances.sum() + phase.drawn * self._drawn / max(self._drawn.sum(), 1)
+        points = np.searchsorted(np.cumsum(chances), random.random(count) * chances.sum())
         extent, half = smears.extents[smears.picture[points]], SIDE * PIXEL_SIZE * 0.4
         centre = smears.position[points] + random.normal(0, 20, (count, 2))
         centre = centre.clip(np.minimum(half, extent / 2), np.maximum(extent - half, extent / 2))
         axes = turns(random, (count,), 0.08) * np.exp(random.uniform(-0.25, 0.25, (count, 1, 1)))
         planes = self.atlas.cut(smears.picture[points], centre, axes, self.grid)
-        cell, cell_known, nucleus, nucleus_known, centres = planes[3:]
-        none = torch.zeros_like(cell)
+        cell, cell_known, nucleus, nucleus_known, centres, pairs = planes[3:]
+        none, weight = torch.zeros_like(cell), nucleus_known * (1 + phase.pair_weight * pairs)
         return planes[:3].transpose(0, 1), Targets(
             cell / cell_known.clamp(min=0.01), cell_known,
-            nucleus / nucleus_known.clamp(min=0.01), nucleus_known,
+            nucleus / nucleus_known.clamp(min=0.01), weight,
             centres, none, none, none, none, none,
         )  # fmt: skip
 
@@ -192,8 +227,17 @@ def train(examples: Sequence[Example], pretrained: Weights, run: Run, path: Path
     scenes, network = Scenes(examples), UNet(len(MAPS), pretrained)
     assert network.head.bias is not None
     network.head.bias.data[1:4] = -3
-    real = max(1, round(run.scaled(BATCH) * REAL))
-    composed = run.scaled(BATCH) - real
+    for number, phase in enumerate(PHASES):
+        checkpoint = run.checkpoint.with_stem(phase.name)
+        _fit_phase(
+            network, scenes, phase, run._replace(checkpoint=checkpoint, seed=run.seed + number)
+        )
+    export(network, path, ["maps"], _as_bytes)
+
+
+def _fit_phase(network: UNet, scenes: Scenes, phase: Phase, run: Run) -> None:
+    real = max(1, round(run.scaled(BATCH) * phase.real))
+    composed = max(1, run.scaled(BATCH) - real)
 
     @functools.lru_cache(2 * REUSE)
     def painted(number: int) -> tuple[Tensor, Targets]:
@@ -203,11 +247,13 @@ def train(examples: Sequence[Example], pretrained: Weights, run: Run, path: Path
         random = run.random(step)
         # The uses of one scene lie several steps apart.
         number = step // REUSE**2 * REUSE + step % REUSE
-        (made, made_targets), (seen, seen_targets) = painted(number), scenes.real(random, real)
+        (made, made_targets), (seen, seen_targets) = (
+            painted(number),
+            scenes.real(random, real, phase),
+        )
         chances = np.repeat([0.7, 0.25], [composed, real])
         density = torch.cat([made, seen]) + scenes.backgrounds.density(random, chances, scenes.grid)
         targets = Targets(*map(torch.cat, zip(made_targets, seen_targets, strict=True)))
         return _loss(predict(network, photographed(restained(density), 1.3)), targets)
 
-    fit(network, loss, run, STEPS, 3e-3)
-    export(network, path, ["maps"], _as_bytes)
+    fit(network, loss, run, phase.steps, phase.rate)

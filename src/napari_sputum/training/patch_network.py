@@ -15,10 +15,16 @@ from napari_sputum.training.onnx_files import export
 from napari_sputum.training.patches import PATCH, Patches, label_loss
 
 SETTINGS: dict[str, Any] = {
-    "classification.features": ["learned_atypia"],
-    "classification.threshold": 0.85,
-    "classification.borderline_from": 0.3,
-    "classification.debris_threshold": 0.5,
+    "classification.features": [
+        "nc_ratio",
+        "nucleus_area_um2",
+        "integrated_od_um2",
+        "chromatin_contrast_od",
+        "learned_atypia",
+    ],
+    "classification.threshold": 0.5,
+    "classification.borderline_from": 0.2,
+    "classification.debris_threshold": 0.7,
 }
 """The defaults that suit this network, chosen by cross-validation."""
 STEPS, BATCH, RATE = 4000, 64, 1.5e-3

@@ -61,11 +61,29 @@ def measure_marked(views: list[Seen], bundle: Bundle) -> dict[str, pd.DataFrame]
     return {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items()}
 
 
+def marked_as_seen(views: list[Seen]) -> pd.DataFrame:
+    """The marked cells that the default methods found, with each data set weighing the same."""
+    parts = []
+    for image, pixel_size, seen in views:
+        rows = partners(image, seen.centres, pixel_size)
+        usable = image.marks.label.isin([BENIGN, MALIGNANT]).to_numpy() & (rows >= 0)
+        malignant = (image.marks.label[usable] == MALIGNANT).to_numpy()
+        marked = seen.table.iloc[rows[usable]]
+        parts.append(marked.assign(malignant=malignant, group=group_of(image), source=image.source))
+    table = pd.concat([part for part in parts if len(part)], ignore_index=True)
+    # To one prior, so that a set's own share of abnormal cells tilts nothing.
+    weight = table.groupby("source").malignant.transform(
+        lambda one: prior_weights(one.to_numpy(bool)) / len(one)
+    )
+    return table.assign(weight=weight.to_numpy(float) / weight.mean())
+
+
 def save_references(tables: dict[str, pd.DataFrame], bundle: Bundle) -> None:
     for name, settings in bundled_settings(bundle).items():
         table, malignant = tables[name], tables[name].malignant.to_numpy(bool)
+        weight = table.get("weight", prior_weights(malignant))
         reference = Reference(
-            table[[*MEASURED, *LEARNED, "nucleus_count"]].assign(weight=prior_weights(malignant)),
+            table[[*MEASURED, *LEARNED, "nucleus_count"]].assign(weight=weight),
             malignant,
             np.unique(table.group, return_inverse=True)[1],
             settings.upstream(),

@@ -18,7 +18,7 @@ from napari_sputum.settings import Settings
 from napari_sputum.training.material import laboratory_of
 from napari_sputum.truth import LabelledImage
 
-THRESHOLDS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
+THRESHOLDS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.8)
 WITHOUT_PATCHES = {"classification.debris": "small", "classification.features": ["nc_ratio"]}
 
 

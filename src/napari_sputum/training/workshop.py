@@ -87,7 +87,7 @@ class Workshop:
             "material": self.work / "material.zip",
             "features": self.work / "features.npz",
             "patch": self.out / "closer.onnx",
-            "classifiers": self.out / "validation.txt",
+            "classifiers": self.work / "validation.txt",
         }
         return products.get(part, self.work / part / "closer.onnx")
 
@@ -177,7 +177,7 @@ class Workshop:
         return Bundle.load(folder)
 
     def _fit_classifiers(self) -> None:
-        """They are fitted to the cells of the first data set."""
+        """The default methods' is fitted to every data set, and all else to the first."""
         from napari_sputum.classification.model import Model
         from napari_sputum.training import colours, references, validation
         from napari_sputum.training.gathering import deal_folds
@@ -198,6 +198,7 @@ class Workshop:
         first = [view for view in without_fold if view.image.source == self._images[0].source]
         tables = references.measure_marked(first, bundle)
         rules = references.fit_rules(tables["network.network"])
+        tables["network.network"] = references.marked_as_seen(without_fold)
         references.save_references(tables, self._bundle(self.out, patch_network.SETTINGS | rules))
         hashes = sorted({image.open().digest for image in self._images})
         write_text(self.out / "training-images.txt", "\n".join(hashes) + "\n")
