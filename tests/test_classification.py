@@ -108,7 +108,7 @@ def test_several_nuclei_are_a_call_in_the_paper_and_only_a_flag_by_default(resul
     assert set(classify(cells, PAPER, result.model).call) == {"malignant"}
     table = dataclasses.replace(result, cells=cells).table
     assert table.call.equals(result.table.call)
-    assert table["flags"].str.contains("several nuclei").all()
+    assert table["flags"].str.contains("several nuclei").equals(table.cell_type != "neutrophil")
 
 
 def test_what_cannot_be_scored_is_never_benign(result):

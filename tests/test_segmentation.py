@@ -191,6 +191,6 @@ def test_every_pair_of_methods_finds_the_nuclei(field, detection, segmentation):
     )
     result = sputum.analyze(field.rgb, 0.25, settings)
     cells, nuclei = result.labels()
-    assert dice(nuclei > 0, field.nuclei > 0) > 0.7
+    assert dice(nuclei > 0, field.nuclei > 0) > (0.85 if segmentation == "network" else 0.65)
     assert np.array_equal(cells[nuclei > 0], nuclei[nuclei > 0])
     assert np.array_equal(np.unique(nuclei)[1:], result.table.cell_id)

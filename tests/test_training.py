@@ -215,7 +215,7 @@ def test_one_command_makes_a_bundle_in_parts_and_only_from_its_own_data(cli, set
     status, printed = cli(*command, *sets)
     assert status == 0
     assert printed.count("Making:") == 1
-    assert "own-fields" in (out / "validation.txt").read_text()
+    assert "own-fields" in (out / "work" / "validation.txt").read_text()
 
     model = sputum.load_model(out)
     assert model.has_seen(read_dataset(sets[1])[0].open().digest)

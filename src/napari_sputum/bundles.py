@@ -16,7 +16,7 @@ from napari_sputum.inference import run_network
 from napari_sputum.io.archives import check_format
 from napari_sputum.settings import PRESETS, Settings
 
-DEFAULT_BUNDLE = "cervical"
+DEFAULT_BUNDLE = "lung"
 FIRST_BUNDLE = "cervical"
 """The one that files of format 1 were made with."""
 INSTALLED = Path(__file__).parent / "bundled"

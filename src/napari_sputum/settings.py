@@ -109,7 +109,7 @@ class SegmentationSettings(Stage):
     method: SegmentationMethod = setting(
         "network", "Method", "How nuclei are outlined.", main=True)
     centre_threshold: float = setting(
-        0.3, "Nucleus confidence", "Lower it to find fainter nuclei, and more false ones.",
+        0.4, "Nucleus confidence", "Lower it to find fainter nuclei, and more false ones.",
         (0.02, 0.95), only="network", main=True)
     nucleus_threshold: float = setting(
         0.5, "Outline threshold", "Lower it to draw nuclei larger.",
@@ -118,7 +118,7 @@ class SegmentationSettings(Stage):
         1.0, "Cytoplasm reach", "Scales how far from its nucleus cytoplasm is claimed.",
         (0.3, 3), only="network")
     smallest_nucleus: float = setting(
-        5.0, "Smallest nucleus", "Smaller nuclei are dropped.", (0.5, 60), unit="µm²")
+        7.0, "Smallest nucleus", "Smaller nuclei are dropped.", (0.5, 60), unit="µm²")
     split_clumps: bool = setting(
         True, "Split clumps", "Divide touching cells among their dark centres.", only=CLASSICAL)
     cell_spacing: float = setting(
@@ -190,7 +190,7 @@ class ClassificationSettings(Stage):
     method: ClassificationMethod = setting(
         "logistic", "Method", "The classifier.", main=True)
     threshold: float = setting(
-        0.19, "Malignant from", "Cells that score this or more are called malignant.",
+        0.5, "Malignant from", "Cells that score this or more are called malignant.",
         (0.01, 0.999), only="logistic svm ann", main=True)
     borderline_from: float = setting(
         0.2, "Borderline from",
@@ -215,29 +215,31 @@ class ClassificationSettings(Stage):
         3000, "Iterations", "Training stops here, or at an error of 0.001.",
         (100, 10_000), only="ann")
     votes_needed: int = setting(
-        3, "Rules needed", "A cell is called malignant when this many rules fire.",
+        2, "Rules needed", "A cell is called malignant when this many rules fire.",
         (1, 6), only="rules", main=True)
     nc_ratio_above: float = setting(
-        0.12, "NC ratio above", "Fires above this NC ratio.", (0, 3), only="rules", main=True)
+        0.658, "NC ratio above", "Fires above this NC ratio.", (0, 3), only="rules", main=True)
     perimeter_above: float = setting(
-        29.0, "Perimeter above", "Fires above this nuclear perimeter.",
+        33.2, "Perimeter above", "Fires above this nuclear perimeter.",
         (0, 120), unit="µm", only="rules", main=True)
     density_below: float = setting(
-        138.0, "Density below", "Fires when the nucleus is darker than this grey level.",
+        53.6, "Density below", "Fires when the nucleus is darker than this grey level.",
         (0, 255), only="rules", main=True)
     curvature_above: float = setting(
         50.0, "Curvature above", "Fires above this largest turn of the contour.",
         (0, 180), unit="°", only="rules", main=True)
     circularity_below: float = setting(
-        0.74, "Circularity below", "Fires below this circularity.", (0, 1), only="rules", main=True)
+        0.615, "Circularity below", "Fires below this circularity.",
+        (0, 1), only="rules", main=True)
     eigen_ratio_above: float = setting(
-        2.0, "Eigen ratio above", "Fires above this eigen ratio.", (1, 5), only="rules", main=True)
+        2.31, "Eigen ratio above", "Fires above this eigen ratio.",
+        (1, 5), only="rules", main=True)
     mitosis_is_malignant: bool = setting(
         False, "Mitosis is malignant", "Call a cell with several nuclei malignant at any score.")
     debris: Literal["learned", "small"] = setting(
         "learned", "Debris is", "What the network takes for leukocytes, or simply any small cell.")
     debris_threshold: float = setting(
-        0.95, "Debris from", "The probability from which a cell is set aside as debris.",
+        0.7, "Debris from", "The probability from which a cell is set aside as debris.",
         (0.05, 1))
     debris_area: float = setting(
         90.0, "Small means below", "In a field, smaller cells are debris, if debris is 'small'.",

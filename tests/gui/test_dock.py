@@ -307,7 +307,7 @@ def test_the_sample_opens_from_the_file_menu(user):
     user.viewer.open_sample("napari-sputum", "synthetic")
     result = user.click(user.dock.status.analyze)
     assert (result.picture.name, result.picture.scale_source) == ("Synthetic field", "layer")
-    assert result.counts["malignant"] >= 7
+    assert result.counts["malignant"] == 5
 
 
 def test_a_replaced_or_added_file_is_analysed_afresh(user, folder, fields):

@@ -6,9 +6,10 @@ from numpy.random import Generator
 from napari_sputum.arrays import Array
 from napari_sputum.synthetic.sketch import Colour, Sketch, bell, ramp
 
-SKY, TEAL, SLATE = (0.42, 0.21, 0.14), (0.85, 0.4, 0.27), (0.6, 0.4, 0.26)
+SKY, TEAL, SLATE = (0.42, 0.21, 0.14), (0.85, 0.4, 0.27), (0.6, 0.48, 0.3)
 PINK, ORANGE = (0.1, 0.38, 0.22), (0.08, 0.38, 0.44)
 VIOLET, INDIGO, CARBON = (1.0, 1.05, 0.56), (1.2, 1.05, 0.48), (0.8, 0.95, 1.25)
+PURPLE = (0.85, 1.15, 0.6)
 SQUAMOUS_COLOURS = (SKY, PINK, SKY, ORANGE)
 
 
@@ -99,8 +100,8 @@ def _add_column(sketch: Sketch, along: Array, across: Array) -> None:
     tuft = ramp(-below, 0.4) * ramp(below + 3.6 + 1.5 * hairs, 2.5) * ramp(3.4 - abs(fan), 0.6)
     sketch.stain(tuft * hairs, (0.19, 0.3, 0.16))
     nucleus = 3.4 - np.hypot((along - middle) / 1.22, across * 1.15)
-    chromatin = 0.56 + 0.12 * sketch.noise(0.25) + 0.4 * sketch.specks(0.35, 1.5)
-    sketch.add_nucleus(nucleus, chromatin, 0.35, VIOLET)
+    chromatin = 0.68 + 0.12 * sketch.noise(0.25) + 0.4 * sketch.specks(0.35, 1.5)
+    sketch.add_nucleus(nucleus, chromatin, 0.35, PURPLE)
 
 
 def bronchial(number: int, turn: float, random: Generator) -> Sketch:

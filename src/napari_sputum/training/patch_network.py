@@ -15,6 +15,8 @@ from napari_sputum.training.onnx_files import export
 from napari_sputum.training.patches import PATCH, Patches, label_loss
 
 SETTINGS: dict[str, Any] = {
+    "segmentation.centre_threshold": 0.4,
+    "segmentation.smallest_nucleus": 7.0,
     "classification.features": [
         "nc_ratio",
         "nucleus_area_um2",
