@@ -138,7 +138,7 @@ def test_the_file_menu_writes_labels_and_reads_them_back_as_truth(
     result = user.open(folder)
     written = user.layers.get("cells").save(str(tmp_path / f"a{suffix}"), plugin="napari-sputum")
     monkeypatch.setattr(QMessageBox, "question", lambda *arguments: QMessageBox.StandardButton.Yes)
-    user.choose(user.dock.tune.preset, "Paper")
+    user.set("segmentation.nucleus_threshold", 0.8)  # so that the model's outlines differ
     (layer,) = user.viewer.open(written[0], plugin="napari-sputum")
     assert np.array_equal(
         layer.data > 0, result.labels()[0][: layer.data.shape[0], : layer.data.shape[1]] > 0
