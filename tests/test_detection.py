@@ -51,7 +51,7 @@ def test_a_pixel_is_cell_when_its_odds_exceed_lambda(space, loss_ratio, is_cell)
 def test_a_few_painted_pixels_cover_the_whole_field(field, bins):
     # Colour alone cannot tell pale cytoplasm from mucus, so that is washed off.
     whole = Field.whole(np.where(field.cells[..., None] > 0, field.rgb, np.uint8(242)), 0.25)
-    painted = np.random.default_rng(0).choice(field.cells.size, 400)
+    painted = np.random.default_rng(0).choice(field.cells.size, 2000)
     colours = Colours.count(
         whole.balanced.reshape(-1, 3)[painted], field.cells.ravel()[painted] > 0
     )
@@ -64,8 +64,12 @@ def test_a_few_painted_pixels_cover_the_whole_field(field, bins):
 @pytest.mark.parametrize("method", ["bayes", "network"])
 def test_a_tinted_background_is_taken_out(field, method):
     lilac = (field.rgb * [0.8, 0.7, 0.9]).astype(np.uint8)
-    mask = detect(Field.whole(lilac, 0.25), DetectionSettings(method=method), Bundle.default()).mask
-    assert np.mean(mask == (field.cells > 0)) > 0.96
+    tinted, plain = (
+        detect(Field.whole(rgb, 0.25), DetectionSettings(method=method), Bundle.default()).mask
+        for rgb in (lilac, field.rgb)
+    )
+    assert np.mean(tinted == plain) > 0.98
+    assert np.mean(tinted == (field.cells > 0)) > 0.94
 
 
 def test_training_names_the_class_that_is_missing():
