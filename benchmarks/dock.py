@@ -16,10 +16,10 @@ from qtpy.QtWidgets import QDialog
 from benchmarks.common import CROP, CROWDED, FIELD, SLIDE, header, line
 from benchmarks.window import Window
 from napari_sputum import Settings
+from napari_sputum.analysis import edits
 from napari_sputum.gui.panels.export import FORMATS
 from napari_sputum.gui.panels.tune import HELPFUL_LAYER
 from napari_sputum.gui.state.jobs import export
-from napari_sputum.review import edits
 
 START = """
 import time, napari

@@ -16,7 +16,7 @@ from benchmarks.common import (
     seconds,
     watch,
 )
-from napari_sputum.catalogue import EXPORTS
+from napari_sputum.core.catalogue import EXPORTS
 from napari_sputum.evaluation import EXPERIMENTS
 
 INPUTS = {

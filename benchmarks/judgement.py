@@ -11,10 +11,10 @@ from sklearn.datasets import load_sample_images
 
 import napari_sputum as sputum
 from benchmarks.common import CSF_FIELDS, CSF_PIXEL_SIZE, DATA, header, line
-from napari_sputum import quality, scale
+from napari_sputum.core.picture import Picture
 from napari_sputum.io.datasets import read_dataset
 from napari_sputum.io.images import open_picture
-from napari_sputum.picture import Picture
+from napari_sputum.models import quality, scale
 
 SPLIT = os.environ.get("NAPARI_SPUTUM_SPLIT", "test")
 STEP = 1 if SPLIT == "test" else 5

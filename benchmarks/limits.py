@@ -15,11 +15,13 @@ from PIL import Image
 
 import napari_sputum as sputum
 from benchmarks.common import CSF_FIELDS, CSF_PIXEL_SIZE, header, line, watch
-from napari_sputum.io import archives, imports, projects, tables
-from napari_sputum.io.exports.geojson import write_geojson
+from napari_sputum.analysis import edits
+from napari_sputum.core import archives
+from napari_sputum.core.picture import FIELD_PIXELS, MAX_SLIDE_PIXELS
+from napari_sputum.export.geojson import write_geojson
+from napari_sputum.io import imports, tables
 from napari_sputum.io.images import MAX_PLAIN_PIXELS, open_picture
-from napari_sputum.picture import FIELD_PIXELS, MAX_SLIDE_PIXELS
-from napari_sputum.review import edits
+from napari_sputum.project import project as projects
 
 CAP = 4_000_000_000
 TILE = 1024

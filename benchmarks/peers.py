@@ -10,15 +10,15 @@ from sklearn.metrics import adjusted_rand_score
 
 import napari_sputum as sputum
 from benchmarks.common import CROWDED, CSF_FIELDS, CSF_PIXEL_SIZE, header, line, seconds
-from napari_sputum.bundles import Bundle
-from napari_sputum.detection import bayes, detect
+from napari_sputum.core.field import Field
 from napari_sputum.evaluation.detection import level_counts, sweep
-from napari_sputum.field import Field
 from napari_sputum.io.images import open_picture
-from napari_sputum.segmentation.fuzzy_c_means import fuzzy_c_means
-from napari_sputum.segmentation.hopfield import hopfield
-from napari_sputum.segmentation.mean_shift import enhance, find_modes
-from napari_sputum.settings import DetectionSettings
+from napari_sputum.models.bundle import Bundle
+from napari_sputum.stages.detection import bayes, detect
+from napari_sputum.stages.segmentation.fuzzy_c_means import fuzzy_c_means
+from napari_sputum.stages.segmentation.hopfield import hopfield
+from napari_sputum.stages.segmentation.mean_shift import enhance, find_modes
+from napari_sputum.stages.settings import DetectionSettings
 
 CONVERSIONS = {
     "hsv": cv2.COLOR_RGB2HSV_FULL,

@@ -8,13 +8,13 @@ import numpy as np
 from PIL import Image
 
 import napari_sputum as sputum
-from napari_sputum.arrays import Box
-from napari_sputum.detection.colours import Colours
-from napari_sputum.io.projects import Project
+from napari_sputum.analysis import edits
+from napari_sputum.core.annotations import Annotations, Specimen
+from napari_sputum.core.arrays import Box
 from napari_sputum.io.settings_files import Recipe, save_recipe
-from napari_sputum.review import edits
-from napari_sputum.review.annotations import Annotations, Specimen
-from napari_sputum.review.workbook import Workbook
+from napari_sputum.project.editor import Workbook
+from napari_sputum.project.project import Project
+from napari_sputum.stages.detection.colours import Colours
 
 root = Path(sys.argv[1])
 (folder := root / "project").mkdir(parents=True)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from napari_sputum.catalogue import FEATURES, FLAGS
-from napari_sputum.settings import STAGES, Settings, choices, details
+from napari_sputum.core.catalogue import FEATURES, FLAGS
+from napari_sputum.stages.settings import STAGES, Settings, choices, details
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 INTRODUCTION = """# Settings, features and flags

@@ -9,10 +9,10 @@ import pytest
 from PIL import Image
 
 import napari_sputum as sputum
-from napari_sputum import quality
-from napari_sputum.arrays import Box
-from napari_sputum.bundles import Bundle
 from napari_sputum.cli import main
+from napari_sputum.core.arrays import Box
+from napari_sputum.models import quality
+from napari_sputum.models.bundle import Bundle
 
 
 @pytest.fixture(autouse=True)

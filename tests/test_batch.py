@@ -11,8 +11,10 @@ import tifffile
 import zarr
 
 import napari_sputum as sputum
-from napari_sputum import batch, picture, pipeline
-from napari_sputum.errors import Cancelled
+from napari_sputum.analysis import pipeline
+from napari_sputum.batch import runs as batch
+from napari_sputum.core import picture
+from napari_sputum.core.errors import Cancelled
 from napari_sputum.io.images import open_picture
 
 
@@ -104,10 +106,10 @@ def test_worker_processes_give_the_same_cells_even_if_one_is_killed(folder, tmp_
 
 
 def test_an_image_that_always_kills_its_worker_costs_only_itself(folder, tmp_path, monkeypatch):
-    from napari_sputum import workers
+    from napari_sputum.batch import workers
 
     def deadly(task):
-        from napari_sputum.workers import run_task
+        from napari_sputum.batch.workers import run_task
 
         return os._exit(1) if task.path.name == "b.png" else run_task(task)
 

@@ -10,14 +10,14 @@ import pandas as pd
 import pytest
 
 import napari_sputum as sputum
-from napari_sputum import pipeline
-from napari_sputum.bundles import DEFAULT_BUNDLE, FIRST_BUNDLE, Bundle
-from napari_sputum.io.archives import read_archive, write_archive
-from napari_sputum.io.projects import Project
+from napari_sputum.analysis import pipeline
+from napari_sputum.core.archives import read_archive, write_archive
+from napari_sputum.core.picture import Picture
 from napari_sputum.io.settings_files import load_recipe
-from napari_sputum.picture import Picture
-from napari_sputum.review.workbook import Workbook
-from napari_sputum.segmentation import Segmentation, nothing
+from napari_sputum.models.bundle import DEFAULT_BUNDLE, FIRST_BUNDLE, Bundle
+from napari_sputum.project.editor import Workbook
+from napari_sputum.project.project import Project
+from napari_sputum.stages.segmentation import Segmentation, nothing
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 CERVICAL = Bundle.named("cervical")

@@ -10,13 +10,13 @@ import pytest
 from roifile import roiread
 
 import napari_sputum as sputum
-from napari_sputum import features
-from napari_sputum.bundles import Bundle
-from napari_sputum.catalogue import CELL_TYPES
-from napari_sputum.classification.teaching import examples_of, teach
-from napari_sputum.review import edits
-from napari_sputum.review.annotations import Annotations
-from napari_sputum.settings import ClassificationMethod
+from napari_sputum.analysis import edits
+from napari_sputum.core.annotations import Annotations
+from napari_sputum.core.catalogue import CELL_TYPES
+from napari_sputum.models.bundle import Bundle
+from napari_sputum.stages import features
+from napari_sputum.stages.settings import ClassificationMethod
+from napari_sputum.training.teaching import examples_of, teach
 
 TYPES = list(CELL_TYPES)[:7]
 

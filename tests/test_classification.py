@@ -10,11 +10,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import napari_sputum as sputum
-from napari_sputum.cells import Cells
-from napari_sputum.classification import classify
-from napari_sputum.classification.classifier import Classifier, folds
-from napari_sputum.classification.teaching import Examples, teach
-from napari_sputum.settings import ClassificationMethod, ClassificationSettings
+from napari_sputum.core.cells import Cells
+from napari_sputum.stages.classification import classify
+from napari_sputum.stages.classification.classifier import Classifier, folds
+from napari_sputum.stages.settings import ClassificationMethod, ClassificationSettings
+from napari_sputum.training.teaching import Examples, teach
 
 DEFAULT, PAPER = sputum.Settings(), sputum.Settings.preset("paper")
 PAIR = ("curvature_deg", "circularity")

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import napari_sputum as sputum
-from napari_sputum.arrays import Box
-from napari_sputum.pipeline import finish, measure_picture
-from napari_sputum.review import edits
-from napari_sputum.review.annotations import DRAFT, Annotations
+from napari_sputum.analysis import edits
+from napari_sputum.analysis.pipeline import finish, measure_picture
+from napari_sputum.core.annotations import DRAFT, Annotations
+from napari_sputum.core.arrays import Box
 
 NONE = Annotations()
 

@@ -4,12 +4,12 @@ from scipy import ndimage
 from skimage import color
 
 from napari_sputum import InputError, Settings
-from napari_sputum.bundles import Bundle
-from napari_sputum.detection import FULL, bayes, detect
-from napari_sputum.detection.colours import Colours, pack
-from napari_sputum.detection.specks import flip_small_parts
-from napari_sputum.field import GLASS, Field
-from napari_sputum.settings import DetectionSettings
+from napari_sputum.core.field import GLASS, Field
+from napari_sputum.models.bundle import Bundle
+from napari_sputum.stages.detection import FULL, bayes, detect
+from napari_sputum.stages.detection.colours import Colours, pack
+from napari_sputum.stages.detection.specks import flip_small_parts
+from napari_sputum.stages.settings import DetectionSettings
 
 RAW = {"smallest_object": 0, "largest_hole": 0}
 

@@ -9,15 +9,15 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import napari_sputum as sputum
-from napari_sputum.bundles import Bundle
-from napari_sputum.classification.classifier import Classifier
-from napari_sputum.detection import detect
+from napari_sputum.core.field import Field
 from napari_sputum.evaluation.classifiers import cross_validate
 from napari_sputum.evaluation.detection import level_counts, sweep
 from napari_sputum.evaluation.metrics import auc, confusion, interval, rates
-from napari_sputum.field import Field
 from napari_sputum.io.images import content_hash
-from napari_sputum.settings import ClassificationSettings, DetectionSettings
+from napari_sputum.models.bundle import Bundle
+from napari_sputum.stages.classification.classifier import Classifier
+from napari_sputum.stages.detection import detect
+from napari_sputum.stages.settings import ClassificationSettings, DetectionSettings
 
 
 @pytest.mark.parametrize("seed", range(4))

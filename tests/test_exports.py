@@ -16,15 +16,15 @@ from roifile import roiread
 from skimage.measure import grid_points_in_poly
 
 import napari_sputum as sputum
-from napari_sputum.arrays import Box
-from napari_sputum.catalogue import EXPORTS
-from napari_sputum.cells import Cells, Outline
+from napari_sputum.analysis import edits
+from napari_sputum.analysis.pipeline import finish
+from napari_sputum.core.annotations import Annotations
+from napari_sputum.core.arrays import Box
+from napari_sputum.core.catalogue import EXPORTS
+from napari_sputum.core.cells import Cells, Outline
+from napari_sputum.core.polygons import mask_of, polygon_of
 from napari_sputum.io.datasets import read_dataset
-from napari_sputum.io.exports.polygons import mask_of, polygon_of
 from napari_sputum.io.imports import adopt, read_truth
-from napari_sputum.pipeline import finish
-from napari_sputum.review import edits
-from napari_sputum.review.annotations import Annotations
 
 NAME = "=1+1 & é.png"
 

@@ -7,9 +7,9 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 import napari_sputum as sputum
-from napari_sputum.arrays import Box
-from napari_sputum.field import white_point
-from napari_sputum.picture import Picture
+from napari_sputum.core.arrays import Box
+from napari_sputum.core.field import white_point
+from napari_sputum.core.picture import Picture
 
 
 def compressed(rgb):

@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 
 import napari_sputum as sputum
-from napari_sputum.io.projects import Project
-from napari_sputum.review import edits
-from napari_sputum.review.annotations import Annotations, Specimen
-from napari_sputum.review.workbook import Workbook
+from napari_sputum.analysis import edits
+from napari_sputum.core.annotations import Annotations, Specimen
+from napari_sputum.project.editor import Workbook
+from napari_sputum.project.project import Project
 
 
 @pytest.fixture
@@ -94,7 +94,7 @@ def test_a_full_disk_leaves_the_last_save_whole_and_is_tried_again(saved, notes,
 def test_a_killed_process_has_saved_its_work_and_frees_the_project(saved):
     script = (
         "import pathlib, sys, time\n"
-        "from napari_sputum.review.workbook import Project, Workbook\n"
+        "from napari_sputum.project.editor import Project, Workbook\n"
         "book = Workbook(Project(pathlib.Path(sys.argv[1])), print)\n"
         "image = book.project.picture('a.png')\n"
         "book.annotate(image, book.project.annotations(image).but(specimen='P9'))\n"

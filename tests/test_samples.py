@@ -7,7 +7,8 @@ import numpy as np
 import pooch
 import pytest
 
-from napari_sputum import InputError, samples, synthetic_field
+from napari_sputum import InputError, synthetic_field
+from napari_sputum.gui import samples
 
 
 @pytest.fixture

@@ -7,14 +7,14 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
 import napari_sputum as sputum
-from napari_sputum.bundles import Bundle
-from napari_sputum.field import Field
-from napari_sputum.segmentation import segment
-from napari_sputum.segmentation.active_contour import evolve
-from napari_sputum.segmentation.fuzzy_c_means import fuzzy_c_means
-from napari_sputum.segmentation.hopfield import hopfield
-from napari_sputum.segmentation.mean_shift import enhance, find_modes
-from napari_sputum.settings import DetectionMethod, SegmentationMethod, SegmentationSettings
+from napari_sputum.core.field import Field
+from napari_sputum.models.bundle import Bundle
+from napari_sputum.stages.segmentation import segment
+from napari_sputum.stages.segmentation.active_contour import evolve
+from napari_sputum.stages.segmentation.fuzzy_c_means import fuzzy_c_means
+from napari_sputum.stages.segmentation.hopfield import hopfield
+from napari_sputum.stages.segmentation.mean_shift import enhance, find_modes
+from napari_sputum.stages.settings import DetectionMethod, SegmentationMethod, SegmentationSettings
 
 METHODS = get_args(SegmentationMethod)
 

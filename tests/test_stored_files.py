@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 import napari_sputum as sputum
-from napari_sputum.bundles import Bundle
-from napari_sputum.io.archives import read_archive, write_archive
+from napari_sputum.core.archives import read_archive, write_archive
 from napari_sputum.io.datasets import read_dataset
-from napari_sputum.io.projects import Project
 from napari_sputum.io.settings_files import load_recipe
+from napari_sputum.models.bundle import Bundle
+from napari_sputum.project.project import Project
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 

@@ -10,9 +10,9 @@ from PIL import Image
 from scipy import ndimage
 
 import napari_sputum as sputum
-from napari_sputum.bundles import INSTALLED, Bundle
 from napari_sputum.io.datasets import read_dataset
-from napari_sputum.networks.field import PIXEL_SIZE, pointer
+from napari_sputum.models.bundle import INSTALLED, Bundle
+from napari_sputum.models.networks.field import PIXEL_SIZE, pointer
 from napari_sputum.training import field_network, gathering, labels, loop, patches
 from napari_sputum.training.atlas import Atlas, density, rotations, square_grid
 from napari_sputum.training.cutouts import cutout

@@ -8,10 +8,11 @@ import pytest
 import tifffile
 
 import napari_sputum as sputum
-from napari_sputum import picture, pipeline, quality
-from napari_sputum.bundles import Bundle
-from napari_sputum.review import edits
-from napari_sputum.review.annotations import Annotations
+from napari_sputum.analysis import edits, pipeline
+from napari_sputum.core import picture
+from napari_sputum.core.annotations import Annotations
+from napari_sputum.models import quality
+from napari_sputum.models.bundle import Bundle
 
 FIELD_MM2 = 560 * 720 * 0.25**2 / 1e6
 

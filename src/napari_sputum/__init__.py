@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from napari_sputum.analysis.result import Result
     from napari_sputum.api import (
         analyze,
         analyze_files,
@@ -20,11 +21,10 @@ if TYPE_CHECKING:
         export,
         train,
     )
-    from napari_sputum.classification.model import Model
-    from napari_sputum.errors import InputError
+    from napari_sputum.core.errors import InputError
     from napari_sputum.io.models import load_model, save_model
-    from napari_sputum.result import Result
-    from napari_sputum.settings import Settings
+    from napari_sputum.stages.classification.model import Model
+    from napari_sputum.stages.settings import Settings
     from napari_sputum.synthetic import synthetic_field
 
 __all__ = [
@@ -34,10 +34,10 @@ __all__ = [
 ]  # fmt: skip
 
 _HOMES = {
-    "InputError": "errors",
-    "Model": "classification.model",
-    "Result": "result",
-    "Settings": "settings",
+    "InputError": "core.errors",
+    "Model": "stages.classification.model",
+    "Result": "analysis.result",
+    "Settings": "stages.settings",
     "load_model": "io.models",
     "save_model": "io.models",
     "synthetic_field": "synthetic",

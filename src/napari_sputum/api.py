@@ -7,26 +7,26 @@ from typing import Any
 
 import pandas as pd
 
-from napari_sputum.arrays import Progress, no_progress
-from napari_sputum.batch import Batch, Job, Outcome, jobs_for, open_job, outcome_of
-from napari_sputum.classification.model import Model
-from napari_sputum.classification.teaching import Gain, fit_afresh, teach
-from napari_sputum.detection.colours import Colours
-from napari_sputum.errors import InputError, NeedsLabels
+from napari_sputum.analysis.pipeline import finish, measure_picture
+from napari_sputum.analysis.result import Result
+from napari_sputum.batch.runs import Batch, Job, Outcome, jobs_for, open_job, outcome_of
+from napari_sputum.core.arrays import Progress, no_progress
+from napari_sputum.core.errors import InputError, NeedsLabels
+from napari_sputum.core.picture import Picture, check_pixel_size
 from napari_sputum.evaluation import EXPERIMENTS, run_experiment, save_findings
 from napari_sputum.evaluation import autotune as tuning
 from napari_sputum.evaluation.study import Finding, Study
+from napari_sputum.export import check_formats, write_outcomes
+from napari_sputum.export.folder import WORK_FOLDER
 from napari_sputum.io.datasets import read_dataset, reporting_split
-from napari_sputum.io.exports import check_formats, write_outcomes
-from napari_sputum.io.exports.folder import WORK_FOLDER
 from napari_sputum.io.images import open_picture
 from napari_sputum.io.models import load_model
-from napari_sputum.io.projects import Project
-from napari_sputum.picture import Picture, check_pixel_size
-from napari_sputum.pipeline import finish, measure_picture
-from napari_sputum.result import Result
-from napari_sputum.scale import estimated_size, require_scale
-from napari_sputum.settings import Settings
+from napari_sputum.models.scale import estimated_size, require_scale
+from napari_sputum.project.project import Project
+from napari_sputum.stages.classification.model import Model
+from napari_sputum.stages.detection.colours import Colours
+from napari_sputum.stages.settings import Settings
+from napari_sputum.training.teaching import Gain, fit_afresh, teach
 
 Paths = str | Path | Iterable[str | Path]
 

@@ -11,13 +11,13 @@ import typer
 from typer import Argument, Option
 
 from napari_sputum import __version__
-from napari_sputum.catalogue import EXPORTS, NOTICE
-from napari_sputum.errors import REFUSALS, InputError, explain
+from napari_sputum.core.catalogue import EXPORTS, NOTICE
+from napari_sputum.core.errors import REFUSALS, InputError, explain
 from napari_sputum.evaluation import EXPERIMENTS
 
 if TYPE_CHECKING:
-    from napari_sputum.classification.model import Model
     from napari_sputum.io.settings_files import Recipe
+    from napari_sputum.stages.classification.model import Model
 
 app = typer.Typer(
     help="Find, measure and rank cells in Papanicolaou-stained cytology.\n\n"
@@ -52,10 +52,10 @@ def _recipe(
 ) -> "tuple[Recipe, Model]":  # fmt: skip
     """Settings come from the file or preset, else the model, else the project; then `--set`."""
     from napari_sputum.api import settings_and_model
-    from napari_sputum.bundles import Bundle
-    from napari_sputum.classification.model import Model
     from napari_sputum.io.models import load_model
     from napari_sputum.io.settings_files import Recipe, load_recipe
+    from napari_sputum.models.bundle import Bundle
+    from napari_sputum.stages.classification.model import Model
 
     if preset and file:
         raise InputError("Give --preset or --settings, not both.")

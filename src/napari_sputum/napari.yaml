@@ -21,13 +21,13 @@ contributions:
       python_name: napari_sputum.gui.dock:ClassificationDock
     - id: napari-sputum.synthetic
       title: Open the synthetic sample
-      python_name: napari_sputum.samples:synthetic
+      python_name: napari_sputum.gui.samples:synthetic
     - id: napari-sputum.carcinoma
       title: Open the carcinoma sample
-      python_name: napari_sputum.samples:carcinoma
+      python_name: napari_sputum.gui.samples:carcinoma
     - id: napari-sputum.negative
       title: Open the negative sample
-      python_name: napari_sputum.samples:negative
+      python_name: napari_sputum.gui.samples:negative
     - id: napari-sputum.read
       title: Open slides, projects and labels
       python_name: napari_sputum.gui.file_menu:find_reader

@@ -5,7 +5,7 @@ from qtpy.QtWidgets import QMessageBox
 
 import napari_sputum as sputum
 from napari_sputum.gui.file_menu import write_file
-from napari_sputum.io.projects import Project
+from napari_sputum.project.project import Project
 
 
 def stroke(user, key, at):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from qtpy.QtWidgets import QDoubleSpinBox, QFileDialog
 
-from napari_sputum.bundles import Bundle
+from napari_sputum.models.bundle import Bundle
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 

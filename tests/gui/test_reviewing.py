@@ -5,7 +5,8 @@ from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QFileDialog, QPushButton
 
 import napari_sputum as sputum
-from napari_sputum import picture, pipeline
+from napari_sputum.analysis import pipeline
+from napari_sputum.core import picture
 from napari_sputum.gui.panels.base import end_session
 from napari_sputum.gui.panels.classes import add_class
 

@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from napari_sputum.errors import InputError
+from napari_sputum.core.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -53,7 +53,7 @@ def figure_of(finding: "Finding", size: tuple[float, float] = (8, 5.5)) -> "Figu
 
 def save_findings(findings: "Iterable[Finding]", out: Path) -> None:
     """A CSV file for each table, a PNG for each plot, and `notes.txt` to explain them."""
-    from napari_sputum.io.atomic import write_text
+    from napari_sputum.core.atomic import write_text
     from napari_sputum.io.images import OUTPUT_MARKER
     from napari_sputum.io.tables import write_table
 

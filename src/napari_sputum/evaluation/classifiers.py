@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, get_args
 import numpy as np
 import pandas as pd
 
-from napari_sputum.arrays import Array
-from napari_sputum.classification.classifier import Classifier, folds
-from napari_sputum.errors import NeedsLabels
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.errors import NeedsLabels
 from napari_sputum.evaluation.metrics import auc, confusion, interval, rates, ratio, roc
 from napari_sputum.evaluation.study import Finding, Study
-from napari_sputum.settings import ClassificationMethod, ClassificationSettings
+from napari_sputum.stages.classification.classifier import Classifier, folds
+from napari_sputum.stages.settings import ClassificationMethod, ClassificationSettings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

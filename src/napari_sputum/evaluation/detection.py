@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, get_args
 import numpy as np
 import pandas as pd
 
-from napari_sputum.arrays import Array, bands, compiled, in_parallel
-from napari_sputum.classification.classifier import folds
-from napari_sputum.detection import FULL, bayes, method_of
-from napari_sputum.detection.colours import Colours, unpack
-from napari_sputum.errors import NeedsLabels
+from napari_sputum.core.arrays import Array, bands, compiled, in_parallel
+from napari_sputum.core.errors import NeedsLabels
+from napari_sputum.core.field import GLASS, Field
 from napari_sputum.evaluation.metrics import rates
 from napari_sputum.evaluation.study import Finding, Sample, Study, group_of
-from napari_sputum.field import GLASS, Field
-from napari_sputum.settings import Bins, DetectionSettings
+from napari_sputum.stages.classification.classifier import folds
+from napari_sputum.stages.detection import FULL, bayes, method_of
+from napari_sputum.stages.detection.colours import Colours, unpack
+from napari_sputum.stages.settings import Bins, DetectionSettings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

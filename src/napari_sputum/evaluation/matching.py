@@ -5,7 +5,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from napari_sputum.arrays import Array
+from napari_sputum.core.arrays import Array
 
 REACH = 5.0
 """µm between a mark and the centre of its nucleus, at most."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_sputum.arrays import Array
+from napari_sputum.core.arrays import Array
 
 RESAMPLES = 500
 

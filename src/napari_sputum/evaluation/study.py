@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from napari_sputum.arrays import Array, Progress, no_progress
-from napari_sputum.catalogue import BENIGN, MALIGNANT
-from napari_sputum.cells import Cells
-from napari_sputum.classification.model import Model
-from napari_sputum.classification.teaching import Examples
-from napari_sputum.errors import NeedsLabels
+from napari_sputum.analysis.corrections import corrected
+from napari_sputum.analysis.pipeline import Stages, measure_picture, stages_for
+from napari_sputum.core.arrays import Array, Progress, no_progress
+from napari_sputum.core.catalogue import BENIGN, MALIGNANT
+from napari_sputum.core.cells import Cells
+from napari_sputum.core.errors import NeedsLabels
+from napari_sputum.core.picture import Picture
+from napari_sputum.core.truth import LabelledImage, PixelTruth
 from napari_sputum.evaluation.matching import REACH, pair_up
-from napari_sputum.picture import Picture
-from napari_sputum.pipeline import Stages, measure_picture, stages_for
-from napari_sputum.review.corrections import corrected
-from napari_sputum.scale import require_scale
-from napari_sputum.settings import Settings
-from napari_sputum.truth import LabelledImage, PixelTruth
+from napari_sputum.models.scale import require_scale
+from napari_sputum.stages.classification.model import Model
+from napari_sputum.stages.settings import Settings
+from napari_sputum.training.teaching import Examples
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,7 +8,7 @@ import napari
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QFileDialog, QLabel, QMenu, QPushButton, QTabWidget
 
-from napari_sputum.catalogue import NOTICE
+from napari_sputum.core.catalogue import NOTICE
 from napari_sputum.gui.panels.base import Docked, Panel
 from napari_sputum.gui.panels.correct import CorrectPanel
 from napari_sputum.gui.panels.evaluate import EvaluatePanel

@@ -8,23 +8,23 @@ import napari
 import numpy as np
 
 from napari_sputum import api
-from napari_sputum.arrays import Box
-from napari_sputum.catalogue import EXPORTS
-from napari_sputum.cells import draw
-from napari_sputum.errors import InputError
+from napari_sputum.analysis.result import Result
+from napari_sputum.core.arrays import Box
+from napari_sputum.core.atomic import set_aside
+from napari_sputum.core.catalogue import EXPORTS
+from napari_sputum.core.cells import draw
+from napari_sputum.core.errors import InputError
+from napari_sputum.export.coco import write_coco
+from napari_sputum.export.geojson import write_geojson
+from napari_sputum.export.imagej import write_rois
+from napari_sputum.export.labels import KINDS, write_label_tiffs
+from napari_sputum.export.png import write_label_pngs
+from napari_sputum.export.report import write_report
+from napari_sputum.gui.samples import LayerData
 from napari_sputum.gui.state.sources import OURS, layer_data
-from napari_sputum.io.atomic import set_aside
-from napari_sputum.io.exports.coco import write_coco
-from napari_sputum.io.exports.geojson import write_geojson
-from napari_sputum.io.exports.imagej import write_rois
-from napari_sputum.io.exports.labels import KINDS, write_label_tiffs
-from napari_sputum.io.exports.png import write_label_pngs
-from napari_sputum.io.exports.report import write_report
 from napari_sputum.io.images import MAX_PLAIN_PIXELS, PROJECT_FOLDER, open_picture, read_labels
 from napari_sputum.io.imports import PAIRED, read_truth
 from napari_sputum.io.tables import write_table
-from napari_sputum.result import Result
-from napari_sputum.samples import LayerData
 
 Reader = Callable[[str], list[Any]]
 

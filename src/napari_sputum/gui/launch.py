@@ -7,8 +7,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from napari_sputum.errors import InputError
-from napari_sputum.picture import check_pixel_size
+from napari_sputum.core.errors import InputError
+from napari_sputum.core.picture import check_pixel_size
 
 NARROWEST_WINDOW = 1200
 """Pixels. napari's first window is narrower, and the two docks would leave the image no room."""

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, BaseModel, StringConstraints
 
-from napari_sputum.catalogue import UNSURE, CountsAs
-from napari_sputum.errors import InputError, reading
+from napari_sputum.core.catalogue import UNSURE, CountsAs
+from napari_sputum.core.errors import InputError, reading
+from napari_sputum.core.picture import Picture, check_pixel_size
+from napari_sputum.core.truth import UNKNOWN, LabelledImage, PixelTruth, with_calls
 from napari_sputum.io.images import open_picture, read_labels
-from napari_sputum.io.projects import Project, store_of
 from napari_sputum.io.tables import numbers, read_table
-from napari_sputum.picture import Picture, check_pixel_size
-from napari_sputum.truth import UNKNOWN, LabelledImage, PixelTruth, with_calls
+from napari_sputum.project.project import Project, store_of
 
 OTHER, CYTOPLASM, NUCLEUS, DEBRIS, UNLABELLED = 0, 1, 2, 3, 255
 

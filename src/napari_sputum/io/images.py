@@ -15,10 +15,10 @@ import numpy as np
 import tifffile
 from PIL import Image, ImageOps
 
-from napari_sputum.arrays import Array
-from napari_sputum.errors import InputError, reading
-from napari_sputum.io.pixels import Plane, colour_axes
-from napari_sputum.picture import FIELD_PIXELS, Picture, Pyramid, is_plausible
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.errors import InputError, reading
+from napari_sputum.core.picture import FIELD_PIXELS, Picture, Pyramid, is_plausible
+from napari_sputum.core.pixels import Plane, colour_axes
 
 MAX_PLAIN_PIXELS = 80_000_000
 """For whatever is decoded in one piece: all but slides and RGB TIFFs in small tiles or strips."""

@@ -9,13 +9,13 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
-from napari_sputum.arrays import Array, Box
-from napari_sputum.catalogue import DEBRIS, UNSCORED
-from napari_sputum.cells import CYTOPLASM, NUCLEUS, Outline
-from napari_sputum.errors import InputError, reading
-from napari_sputum.io.exports.polygons import mask_of
+from napari_sputum.core.annotations import DRAFT, LARGEST_OUTLINE, PAINTS, Annotations, Verdict
+from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.catalogue import DEBRIS, UNSCORED
+from napari_sputum.core.cells import CYTOPLASM, NUCLEUS, Outline
+from napari_sputum.core.errors import InputError, reading
+from napari_sputum.core.polygons import mask_of
 from napari_sputum.io.images import MAX_PLAIN_PIXELS, read_labels
-from napari_sputum.review.annotations import DRAFT, LARGEST_OUTLINE, PAINTS, Annotations, Verdict
 
 MAX_GEOJSON_BYTES = 500_000_000
 PAIRED = re.compile(r"\.(cells|nuclei|classes)(?=\.\w+$)", re.IGNORECASE)

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from napari_sputum import __version__
-from napari_sputum.arrays import Array
-from napari_sputum.bundles import FIRST_BUNDLE, Bundle, installed_names
-from napari_sputum.catalogue import FEATURES, LEARNED, MEASURED
-from napari_sputum.classification.classifier import Classifier
-from napari_sputum.classification.lesson import Lesson
-from napari_sputum.classification.model import Model, Reference
-from napari_sputum.detection.colours import Colours
-from napari_sputum.errors import InputError, reading
-from napari_sputum.io.archives import below, check_format, prefixed, read_archive, write_archive
-from napari_sputum.settings import Settings
+from napari_sputum.core.archives import below, check_format, prefixed, read_archive, write_archive
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.catalogue import FEATURES, LEARNED, MEASURED
+from napari_sputum.core.errors import InputError, reading
+from napari_sputum.models.bundle import FIRST_BUNDLE, Bundle, installed_names
+from napari_sputum.stages.classification.classifier import Classifier
+from napari_sputum.stages.classification.lesson import Lesson
+from napari_sputum.stages.classification.model import Model, Reference
+from napari_sputum.stages.detection.colours import Colours
+from napari_sputum.stages.settings import Settings
 
 FORMAT = 2
 

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_sputum import __version__
-from napari_sputum.bundles import FIRST_BUNDLE, Bundle
-from napari_sputum.errors import InputError, reading
-from napari_sputum.io.archives import check_format
-from napari_sputum.io.atomic import write_text
+from napari_sputum.core.archives import check_format
+from napari_sputum.core.atomic import write_text
+from napari_sputum.core.errors import InputError, reading
+from napari_sputum.core.picture import check_pixel_size
 from napari_sputum.io.models import read_model
-from napari_sputum.picture import check_pixel_size
-from napari_sputum.settings import Settings
+from napari_sputum.models.bundle import FIRST_BUNDLE, Bundle
+from napari_sputum.stages.settings import Settings
 
 FORMAT = 2
 MAX_BYTES = 1_000_000

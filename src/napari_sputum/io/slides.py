@@ -8,10 +8,10 @@ import numpy as np
 import tifffile
 import zarr
 
-from napari_sputum.arrays import Array
-from napari_sputum.errors import InputError
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.errors import InputError
+from napari_sputum.core.pixels import Plane
 from napari_sputum.io.images import MICROMETRES
-from napari_sputum.io.pixels import Plane
 
 
 def open_tiff_levels(path: Path, count: int) -> list[Plane]:

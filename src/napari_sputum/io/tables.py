@@ -7,8 +7,8 @@ from unicodedata import normalize
 
 import pandas as pd
 
-from napari_sputum.errors import InputError, reading
-from napari_sputum.io.atomic import replacing
+from napari_sputum.core.atomic import replacing
+from napari_sputum.core.errors import InputError, reading
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 MAX_TABLE_BYTES = 50_000_000

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from napari_sputum.arrays import Array
+from napari_sputum.core.arrays import Array
 from napari_sputum.synthetic.sketch import Colour, Sketch, bell, ramp
 
 SKY, TEAL, SLATE = (0.42, 0.21, 0.14), (0.85, 0.4, 0.27), (0.6, 0.48, 0.3)

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from napari_sputum.arrays import Array
+from napari_sputum.core.arrays import Array
 
 PIXEL_SIZE = 0.25
 Colour = tuple[float, float, float]

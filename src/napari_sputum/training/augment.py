@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_sputum.field import GLASS
+from napari_sputum.core.field import GLASS
 from napari_sputum.training.atlas import DEVICE, STRAY_LIGHT
 
 

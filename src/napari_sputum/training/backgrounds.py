@@ -6,7 +6,7 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
-from napari_sputum.arrays import Array
+from napari_sputum.core.arrays import Array
 from napari_sputum.training.atlas import on_device, rotations
 
 SIDE = 512

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from napari_sputum.arrays import Array
-from napari_sputum.io.atomic import replacing
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.atomic import replacing
 from napari_sputum.training.architectures import Weights
 from napari_sputum.training.atlas import DEVICE, on_device
 from napari_sputum.training.labels import TYPES

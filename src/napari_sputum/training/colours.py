@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_sputum.detection.colours import Colours
-from napari_sputum.io.atomic import replacing
+from napari_sputum.core.atomic import replacing
+from napari_sputum.stages.detection.colours import Colours
 from napari_sputum.training.field_labels import stained_or_glass
 from napari_sputum.training.material import UNSURE, YES, Example
 

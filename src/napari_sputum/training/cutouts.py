@@ -6,10 +6,10 @@ from skimage.filters import threshold_otsu
 from skimage.measure import regionprops
 from skimage.morphology import convex_hull_image, disk
 
-from napari_sputum.arrays import Array, Box
-from napari_sputum.bundles import Bundle
-from napari_sputum.field import GLASS, Field
-from napari_sputum.networks.crop import crop_maps, strongest_part
+from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.field import GLASS, Field
+from napari_sputum.models.bundle import Bundle
+from napari_sputum.models.networks.crop import crop_maps, strongest_part
 from napari_sputum.training.atlas import density, levels
 from napari_sputum.training.labels import is_abnormal
 from napari_sputum.training.material import YES, Example, Point

@@ -9,17 +9,17 @@ from scipy import ndimage
 from skimage.measure import regionprops
 from skimage.segmentation import watershed
 
-from napari_sputum.arrays import Array, Box
-from napari_sputum.bundles import Bundle
-from napari_sputum.cells import NUCLEUS
-from napari_sputum.classification.model import Model
-from napari_sputum.field import Field
-from napari_sputum.networks.crop import outline_nucleus
-from napari_sputum.networks.field import field_maps
-from napari_sputum.pipeline import Stages
+from napari_sputum.analysis.pipeline import Stages
+from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.cells import NUCLEUS
+from napari_sputum.core.field import Field
+from napari_sputum.core.truth import UNKNOWN, PixelTruth
+from napari_sputum.models.bundle import Bundle
+from napari_sputum.models.networks.crop import outline_nucleus
+from napari_sputum.models.networks.field import field_maps
+from napari_sputum.stages.classification.model import Model
 from napari_sputum.training.atlas import density
 from napari_sputum.training.material import NO, UNSURE, YES, Example, Point, resized
-from napari_sputum.truth import UNKNOWN, PixelTruth
 
 FINEST = 0.3
 """µm a pixel, at which fields are kept."""

@@ -12,8 +12,8 @@ from scipy.spatial.distance import cdist
 from torch import Tensor
 from torch.nn import functional
 
-from napari_sputum.arrays import Array, Box
-from napari_sputum.networks.field import LARGEST_REACH, PIXEL_SIZE
+from napari_sputum.core.arrays import Array, Box
+from napari_sputum.models.networks.field import LARGEST_REACH, PIXEL_SIZE
 from napari_sputum.training.architectures import UNet, Weights
 from napari_sputum.training.atlas import Atlas, on_device, square_grid, turns
 from napari_sputum.training.augment import photographed, restained

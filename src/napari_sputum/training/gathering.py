@@ -8,15 +8,15 @@ import numpy as np
 from skimage.feature import match_template
 from sklearn.model_selection import StratifiedGroupKFold
 
-from napari_sputum.arrays import Array, Box
-from napari_sputum.bundles import Bundle
-from napari_sputum.field import Colour
-from napari_sputum.networks.crop import crop_maps, strongest_part
+from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.field import Colour
+from napari_sputum.core.truth import LabelledImage
+from napari_sputum.models.bundle import Bundle
+from napari_sputum.models.networks.crop import crop_maps, strongest_part
 from napari_sputum.training.cutouts import cutout, guess_nucleus, loners, outline_on_white, point_of
 from napari_sputum.training.field_labels import label_field
 from napari_sputum.training.labels import is_abnormal, label_of
 from napari_sputum.training.material import FOLDS, UNSURE, Example, Point, laboratory_of, resized
-from napari_sputum.truth import LabelledImage
 
 FINEST_CROP = 0.25
 """µm a pixel."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_sputum.arrays import Array
+from napari_sputum.core.arrays import Array
 
 TYPES = ("squamous", "bronchial", "macrophage", "neutrophil", "lymphocyte", "tumour", "artefact")
 TUMOUR = TYPES.index("tumour")

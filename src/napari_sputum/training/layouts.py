@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_sputum.arrays import Array
+from napari_sputum.core.arrays import Array
 from napari_sputum.training.atlas import density, rotations, turns
 from napari_sputum.training.labels import NAMES, weights_for
 from napari_sputum.training.material import YES, Example

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_sputum.io.atomic import replacing
+from napari_sputum.core.atomic import replacing
 from napari_sputum.training.atlas import DEVICE
 
 CHECKPOINT_SECONDS = 60

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from PIL import Image
 
-from napari_sputum.arrays import Array, in_parallel
-from napari_sputum.io.atomic import replacing
+from napari_sputum.core.arrays import Array, in_parallel
+from napari_sputum.core.atomic import replacing
 
 NO, YES, UNSURE = 0, 1, 2
 """The values of an example's masks."""

@@ -12,8 +12,8 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from napari_sputum.arrays import Array
-from napari_sputum.io.atomic import replacing
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.atomic import replacing
 
 SMALLEST_TO_SHRINK = 20_000
 RUNTIME_OPERATORS = "com.microsoft"

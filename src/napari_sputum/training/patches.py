@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_sputum.arrays import Array
-from napari_sputum.bundles import Patch
-from napari_sputum.networks.patch import fovea
+from napari_sputum.core.arrays import Array
+from napari_sputum.models.bundle import Patch
+from napari_sputum.models.networks.patch import fovea
 from napari_sputum.training.atlas import Atlas, on_device, turns
 from napari_sputum.training.augment import light, photographed, restained, uniform
 from napari_sputum.training.backgrounds import Backgrounds

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from safetensors.torch import load_file, save_file
 
-from napari_sputum.errors import InputError
-from napari_sputum.io.atomic import replacing
+from napari_sputum.core.atomic import replacing
+from napari_sputum.core.errors import InputError
 from napari_sputum.training.architectures import Weights
 
 RESNET, DINO = "timm/resnet18.a1_in1k", "facebook/dinov2-small"

@@ -7,16 +7,22 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from napari_sputum.bundles import Bundle
-from napari_sputum.catalogue import BENIGN, LEARNED, MALIGNANT, MEASURED
-from napari_sputum.classification.classifier import prior_weights
-from napari_sputum.classification.model import Model, Reference
-from napari_sputum.classification.rules import RULES, fired
+from napari_sputum.analysis.pipeline import Stages
+from napari_sputum.core.catalogue import BENIGN, LEARNED, MALIGNANT, MEASURED
 from napari_sputum.evaluation.metrics import confusion, rates
 from napari_sputum.evaluation.study import group_of, partners
 from napari_sputum.io.models import save_model
-from napari_sputum.pipeline import Stages
-from napari_sputum.settings import DetectionMethod, SegmentationMethod, Settings, declared, details
+from napari_sputum.models.bundle import Bundle
+from napari_sputum.stages.classification.classifier import prior_weights
+from napari_sputum.stages.classification.model import Model, Reference
+from napari_sputum.stages.classification.rules import RULES, fired
+from napari_sputum.stages.settings import (
+    DetectionMethod,
+    SegmentationMethod,
+    Settings,
+    declared,
+    details,
+)
 from napari_sputum.training.validation import WITHOUT_PATCHES, Seen
 
 PAPERS_OWN_RULES = {"curvature_above"}

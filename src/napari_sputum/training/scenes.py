@@ -8,7 +8,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from napari_sputum.arrays import Array
+from napari_sputum.core.arrays import Array
 from napari_sputum.training.atlas import Atlas, on_device
 from napari_sputum.training.layouts import Cutouts, Layout
 from napari_sputum.training.material import YES, Example

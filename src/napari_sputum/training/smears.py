@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.spatial import KDTree
 
-from napari_sputum.arrays import Array
+from napari_sputum.core.arrays import Array
 from napari_sputum.training.atlas import turns
 from napari_sputum.training.labels import NAMES, weights_for
 from napari_sputum.training.material import UNSURE, YES, Example

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_sputum.arrays import Array
-from napari_sputum.networks.survey import ANSWERS, BLOCK
+from napari_sputum.core.arrays import Array
+from napari_sputum.models.networks.survey import ANSWERS, BLOCK
 from napari_sputum.training.architectures import SurveyNet, Weights
 from napari_sputum.training.atlas import DEVICE, Atlas, on_device, square_grid, turns
 from napari_sputum.training.augment import blurred, photographed, restained, uniform

@@ -6,17 +6,17 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from napari_sputum.bundles import Bundle
-from napari_sputum.cells import Cells
-from napari_sputum.classification import classify
-from napari_sputum.classification.model import Model
+from napari_sputum.analysis.pipeline import Stages
+from napari_sputum.core.cells import Cells
+from napari_sputum.core.truth import LabelledImage
 from napari_sputum.evaluation.screening import score_marks, summarise
 from napari_sputum.evaluation.study import group_of
-from napari_sputum.features import with_embedding
-from napari_sputum.pipeline import Stages
-from napari_sputum.settings import Settings
+from napari_sputum.models.bundle import Bundle
+from napari_sputum.stages.classification import classify
+from napari_sputum.stages.classification.model import Model
+from napari_sputum.stages.features import with_embedding
+from napari_sputum.stages.settings import Settings
 from napari_sputum.training.material import laboratory_of
-from napari_sputum.truth import LabelledImage
 
 THRESHOLDS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.8)
 WITHOUT_PATCHES = {"classification.debris": "small", "classification.features": ["nc_ratio"]}

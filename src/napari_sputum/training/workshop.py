@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_sputum.bundles import FIRST_BUNDLE, INSTALLED, Bundle, Manifest
-from napari_sputum.errors import InputError, reading
-from napari_sputum.io.atomic import replacing, write_text
+from napari_sputum.core.atomic import replacing, write_text
+from napari_sputum.core.errors import InputError, reading
+from napari_sputum.models.bundle import FIRST_BUNDLE, INSTALLED, Bundle, Manifest
 from napari_sputum.training import closer_network, field_network, patch_network, survey_network
 from napari_sputum.training.labels import TYPES
 from napari_sputum.training.loop import Run
@@ -25,7 +25,7 @@ from napari_sputum.training.patches import PATCH
 from napari_sputum.training.pretrained import DINO, RESNET, pretrained
 
 if TYPE_CHECKING:
-    from napari_sputum.truth import LabelledImage
+    from napari_sputum.core.truth import LabelledImage
 
 NETWORKS = {"field": field_network, "survey": survey_network}
 FOLD_NAMES = [f"fold-{number}" for number in range(FOLDS)]
@@ -106,7 +106,7 @@ class Workshop:
 
     def _check_folder(self) -> None:
         """Networks of other data or other options must never be taken for this run's."""
-        if self.out.resolve().is_relative_to(INSTALLED.parent.resolve()):
+        if self.out.resolve().is_relative_to(INSTALLED.parents[1].resolve()):
             raise InputError(f"{self.out} is inside the installed package; choose another folder.")
         path = self.work / "recipe.json"
         recipe: dict[str, Any] = {"--seed": self.seed, "--effort": self.effort}
@@ -178,7 +178,7 @@ class Workshop:
 
     def _fit_classifiers(self) -> None:
         """The default methods' is fitted to every data set, and all else to the first."""
-        from napari_sputum.classification.model import Model
+        from napari_sputum.stages.classification.model import Model
         from napari_sputum.training import colours, references, validation
         from napari_sputum.training.gathering import deal_folds
 

@@ -7,12 +7,12 @@ import numpy as np
 from napari.layers import Labels
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel
 
-from napari_sputum.arrays import Array
+from napari_sputum.core.annotations import Annotations
+from napari_sputum.core.arrays import Array
 from napari_sputum.evaluation.metrics import confusion, rates
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.state.frames import Frame
 from napari_sputum.gui.view.layers import label_colours
-from napari_sputum.review.annotations import Annotations
 
 ERRORS = "errors"
 MISSED, EXTRA = 1, 2

@@ -15,7 +15,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_sputum.errors import REFUSALS, explain
+from napari_sputum.core.errors import REFUSALS, explain
 from napari_sputum.gui.state.session import Session
 from napari_sputum.gui.view.viewport import Viewport
 from napari_sputum.gui.widgets.basics import put

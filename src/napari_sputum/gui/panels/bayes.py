@@ -5,14 +5,14 @@ from functools import partial
 
 import napari
 
-from napari_sputum.detection.colours import Colours
-from napari_sputum.errors import InputError
+from napari_sputum.analysis.pipeline import tiles
+from napari_sputum.core.annotations import Annotations
+from napari_sputum.core.errors import InputError
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.state.runner import Request
 from napari_sputum.gui.widgets.basics import say, text
-from napari_sputum.io.projects import Project
-from napari_sputum.pipeline import tiles
-from napari_sputum.review.annotations import Annotations
+from napari_sputum.project.project import Project
+from napari_sputum.stages.detection.colours import Colours
 
 
 class BayesPanel(Panel):

@@ -4,8 +4,8 @@ from typing import get_args
 
 from qtpy.QtWidgets import QInputDialog, QWidget
 
-from napari_sputum.catalogue import CALLS, UNSURE, CountsAs
-from napari_sputum.errors import InputError
+from napari_sputum.core.catalogue import CALLS, UNSURE, CountsAs
+from napari_sputum.core.errors import InputError
 from napari_sputum.gui.state.session import Session
 
 MOST_CLASSES = 9

@@ -7,16 +7,16 @@ import napari
 from napari.layers import Labels
 from qtpy.QtCore import QTimer
 
-from napari_sputum.arrays import Box
-from napari_sputum.cells import CYTOPLASM, NUCLEUS, Outline
-from napari_sputum.errors import InputError
+from napari_sputum.analysis import edits
+from napari_sputum.analysis.result import Result
+from napari_sputum.core.arrays import Box
+from napari_sputum.core.cells import CYTOPLASM, NUCLEUS, Outline
+from napari_sputum.core.errors import InputError
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.paint import PAINT_COLOURS
 from napari_sputum.gui.view.layers import label_colours
 from napari_sputum.gui.view.pointer import Point
 from napari_sputum.gui.widgets.basics import row, say, text
-from napari_sputum.result import Result
-from napari_sputum.review import edits
 
 REPAINTED = "cell being repainted"
 ROOM = 25.0

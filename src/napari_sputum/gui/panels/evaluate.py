@@ -20,7 +20,7 @@ from qtpy.QtWidgets import (
     QVBoxLayout,
 )
 
-from napari_sputum.catalogue import FEATURES
+from napari_sputum.core.catalogue import FEATURES
 from napari_sputum.evaluation import EXPERIMENTS, figure_of, run_experiment, save_findings
 from napari_sputum.evaluation.autotune import Tuning, autotune
 from napari_sputum.evaluation.features import PAIR

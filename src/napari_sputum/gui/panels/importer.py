@@ -8,12 +8,12 @@ import numpy as np
 from qtpy.QtCore import QObject, QTimer
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
-from napari_sputum.errors import InputError
+from napari_sputum.core.annotations import Annotations
+from napari_sputum.core.errors import InputError
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.classes import RESERVED, add_class, ask_for_call
 from napari_sputum.gui.state.sources import OURS
 from napari_sputum.io.imports import adopt, read_truth
-from napari_sputum.review.annotations import Annotations
 
 QUESTION = (
     "Did a person make or check these labels?\n\n"

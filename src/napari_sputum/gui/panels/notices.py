@@ -2,10 +2,10 @@
 
 import napari
 
-from napari_sputum.bundles import FIRST_BUNDLE, Bundle
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.teach import retrain
 from napari_sputum.gui.widgets.basics import row, say, text
+from napari_sputum.models.bundle import FIRST_BUNDLE, Bundle
 
 
 class NoticesPanel(Panel):

@@ -9,17 +9,17 @@ from qtpy.QtCore import QTimer
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QGridLayout
 
-from napari_sputum.arrays import Box
-from napari_sputum.errors import InputError
+from napari_sputum.analysis import edits
+from napari_sputum.core.annotations import PAINTS
+from napari_sputum.core.arrays import Box
+from napari_sputum.core.errors import InputError
+from napari_sputum.core.picture import Picture
 from napari_sputum.gui.panels.agreement import AgreementPanel
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.bayes import BayesPanel
 from napari_sputum.gui.panels.importer import Importer
 from napari_sputum.gui.view.layers import label_colours
 from napari_sputum.gui.widgets.basics import row, text
-from napari_sputum.picture import Picture
-from napari_sputum.review import edits
-from napari_sputum.review.annotations import PAINTS
 
 TRUTH = "ground truth"
 PAINT_COLOURS = {

@@ -8,7 +8,9 @@ import numpy as np
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QGridLayout, QInputDialog, QStackedWidget, QTableView
 
-from napari_sputum.catalogue import (
+from napari_sputum.analysis import edits
+from napari_sputum.analysis.result import Result
+from napari_sputum.core.catalogue import (
     BENIGN,
     CALLS,
     CELL_TYPES,
@@ -18,8 +20,7 @@ from napari_sputum.catalogue import (
     PAPER_FEATURES,
     UNSURE,
 )
-from napari_sputum.errors import InputError
-from napari_sputum.features.shape import contour, turning
+from napari_sputum.core.errors import InputError
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.classes import add_class, ask_for_call
 from napari_sputum.gui.panels.teach import retrain
@@ -28,8 +29,7 @@ from napari_sputum.gui.widgets.cell_list import ORDERS, CellList, score_text
 from napari_sputum.gui.widgets.drawings import Curve, Ranges
 from napari_sputum.gui.widgets.gallery import Gallery
 from napari_sputum.gui.widgets.scatter import Scatter
-from napari_sputum.result import Result
-from napari_sputum.review import edits
+from napari_sputum.stages.features.shape import contour, turning
 
 VERDICT_KEYS = {BENIGN: "B", MALIGNANT: "M", DEBRIS: "D", UNSURE: "U"}
 FILTERS = (

@@ -6,12 +6,12 @@ from functools import partial
 import napari
 from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QInputDialog, QLabel
 
-from napari_sputum.errors import InputError
+from napari_sputum.core.errors import InputError
+from napari_sputum.core.picture import GUESSED, PIXEL_SIZES, ScaleSource, is_plausible
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.view.pointer import Point
 from napari_sputum.gui.widgets.basics import row, text
-from napari_sputum.picture import GUESSED, PIXEL_SIZES, ScaleSource, is_plausible
-from napari_sputum.scale import estimated_size, rounded
+from napari_sputum.models.scale import estimated_size, rounded
 
 TYPICAL = {"20×": 0.5, "40×": 0.25}
 SOURCES = {

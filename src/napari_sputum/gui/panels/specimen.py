@@ -6,11 +6,11 @@ from typing import Any
 import napari
 from qtpy.QtWidgets import QFormLayout, QLineEdit, QPlainTextEdit
 
-from napari_sputum.catalogue import CATEGORIES
+from napari_sputum.analysis.result import listed
+from napari_sputum.core.annotations import Specimen
+from napari_sputum.core.catalogue import CATEGORIES
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.widgets.basics import choice, text
-from napari_sputum.result import listed
-from napari_sputum.review.annotations import Specimen
 
 
 class SpecimenPanel(Panel):

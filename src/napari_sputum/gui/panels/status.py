@@ -6,11 +6,11 @@ import napari
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QProgressBar
 
-from napari_sputum.catalogue import ARTEFACT, OTHER, TUMOUR
+from napari_sputum.analysis.result import Result, listed
+from napari_sputum.core.catalogue import ARTEFACT, OTHER, TUMOUR
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.state.runner import Runner
 from napari_sputum.gui.widgets.basics import row, text
-from napari_sputum.result import Result, listed
 
 LINE_HEIGHT, DETAILS_HEIGHT = 34, 24
 """Two lines each, so that a slider does not move from under the pointer as the text changes."""

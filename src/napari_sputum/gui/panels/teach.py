@@ -5,16 +5,16 @@ from pathlib import Path
 import napari
 from qtpy.QtWidgets import QFileDialog, QLabel
 
-from napari_sputum.bundles import Bundle, installed_names
-from napari_sputum.classification.model import Model
-from napari_sputum.classification.teaching import Gain, examples_of, teach
-from napari_sputum.errors import InputError
+from napari_sputum.analysis.pipeline import no_cells
+from napari_sputum.core.errors import InputError
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.state.runner import Request
 from napari_sputum.gui.state.session import Session
 from napari_sputum.gui.widgets.basics import choice, row, text
 from napari_sputum.io.models import load_model, save_model
-from napari_sputum.pipeline import no_cells
+from napari_sputum.models.bundle import Bundle, installed_names
+from napari_sputum.stages.classification.model import Model
+from napari_sputum.training.teaching import Gain, examples_of, teach
 
 MODEL_FILES = "Models (*.npz)"
 

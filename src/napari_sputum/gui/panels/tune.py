@@ -8,15 +8,15 @@ import napari
 import numpy as np
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QLabel, QMenu, QPushButton
 
-from napari_sputum.classification.model import Model
-from napari_sputum.errors import InputError
+from napari_sputum.core.errors import InputError
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.view.stages import CELL_MASK, NUCLEUS_MASK, REGIONS
 from napari_sputum.gui.widgets.basics import choice, folded, retitle, row, text
 from napari_sputum.gui.widgets.controls import Form, title_of
 from napari_sputum.gui.widgets.drawings import Curve
 from napari_sputum.io.settings_files import Recipe, load_recipe, save_recipe
-from napari_sputum.settings import PRESETS, STAGES, details
+from napari_sputum.stages.classification.model import Model
+from napari_sputum.stages.settings import PRESETS, STAGES, details
 
 HELPFUL_LAYER = {"detection": CELL_MASK, "segmentation": NUCLEUS_MASK}
 

@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_sputum.arrays import Array, Box
-from napari_sputum.cells import Cells
-from napari_sputum.detection import Detection
-from napari_sputum.errors import InputError
+from napari_sputum.analysis.pipeline import Stages, part, stages_for
+from napari_sputum.analysis.previews import nucleus_polygon
+from napari_sputum.analysis.result import Result
+from napari_sputum.batch.project_results import Shelf
+from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.cells import Cells
+from napari_sputum.core.errors import InputError
+from napari_sputum.core.picture import Picture
 from napari_sputum.gui.state.runner import Request
 from napari_sputum.gui.view.layers import warm_up
-from napari_sputum.picture import Picture
-from napari_sputum.pipeline import Stages, part, stages_for
-from napari_sputum.result import Result
-from napari_sputum.review.pictures import nucleus_polygon
-from napari_sputum.review.shelf import Shelf
-from napari_sputum.segmentation import Segmentation
+from napari_sputum.stages.detection import Detection
+from napari_sputum.stages.segmentation import Segmentation
 
 MOST_SHAPES = 300
 """More make a Shapes layer slow. They go to the highest scores; Labels outline the rest."""

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from napari_sputum.batch import Outcome
-from napari_sputum.cells import Cells
+from napari_sputum.analysis.pipeline import upstream_key
+from napari_sputum.batch.runs import Outcome
+from napari_sputum.core.cells import Cells
+from napari_sputum.core.picture import Picture
+from napari_sputum.export import write_outcomes
 from napari_sputum.gui.state.runner import Request
 from napari_sputum.gui.state.session import Session
-from napari_sputum.io.exports import write_outcomes
-from napari_sputum.picture import Picture
-from napari_sputum.pipeline import upstream_key
 
 
 def _has_scale(session: Session) -> bool:

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_sputum.arrays import Box
-from napari_sputum.cells import Cells
-from napari_sputum.errors import InputError
+from napari_sputum.analysis.pipeline import Stages
+from napari_sputum.analysis.result import Result
+from napari_sputum.batch.project_results import Shelf
+from napari_sputum.core.arrays import Box
+from napari_sputum.core.cells import Cells
+from napari_sputum.core.errors import InputError
 from napari_sputum.gui.state.frames import Frame, Listeners, LiveRun
-from napari_sputum.pipeline import Stages
-from napari_sputum.result import Result
-from napari_sputum.review.shelf import Shelf
-from napari_sputum.review.workbook import Step
+from napari_sputum.project.editor import Step
 
 if TYPE_CHECKING:
     from napari_sputum.gui.state.session import Session

@@ -10,7 +10,7 @@ from typing import Any
 from qtpy.compat import isalive
 from qtpy.QtCore import QObject, Signal
 
-from napari_sputum.errors import REFUSALS, Cancelled, explain
+from napari_sputum.core.errors import REFUSALS, Cancelled, explain
 
 
 class Request:

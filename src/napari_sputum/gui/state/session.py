@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_sputum.classification.model import Model
-from napari_sputum.errors import InputError
+from napari_sputum.analysis.result import Result
+from napari_sputum.core.annotations import Annotations
+from napari_sputum.core.errors import InputError
+from napari_sputum.core.picture import Picture, ScaleSource, check_pixel_size
 from napari_sputum.gui.state.live import LiveAnalysis
 from napari_sputum.gui.state.runner import Request, Runner
 from napari_sputum.gui.state.sources import Source, source_at
 from napari_sputum.io.images import open_picture
-from napari_sputum.io.projects import Project
-from napari_sputum.picture import Picture, ScaleSource, check_pixel_size
-from napari_sputum.result import Result
-from napari_sputum.review.annotations import Annotations
-from napari_sputum.review.workbook import Step, Workbook
-from napari_sputum.settings import Settings
+from napari_sputum.project.editor import Step, Workbook
+from napari_sputum.project.project import Project
+from napari_sputum.stages.classification.model import Model
+from napari_sputum.stages.settings import Settings
 
 
 class Selection(NamedTuple):

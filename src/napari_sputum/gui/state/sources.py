@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from napari.layers import Image
 
-from napari_sputum.errors import InputError, reading
+from napari_sputum.core.errors import InputError, reading
+from napari_sputum.core.picture import Picture, Pyramid, is_plausible
+from napari_sputum.core.pixels import Plane
 from napari_sputum.io.images import PROJECT_FOLDER, SUFFIXES, open_picture
-from napari_sputum.io.pixels import Plane
-from napari_sputum.io.projects import Project, data_home
-from napari_sputum.picture import Picture, Pyramid, is_plausible
+from napari_sputum.project.project import Project, data_home
 
 OURS = "napari-sputum"
 """The key of our entries in a layer's metadata."""

@@ -5,10 +5,10 @@ from typing import Any
 from napari.layers import Image
 from qtpy.QtCore import QObject, QTimer, Signal
 
+from napari_sputum.core.picture import Picture
 from napari_sputum.gui.state.session import Session
 from napari_sputum.gui.state.sources import layer_data, plane_index, source_of
 from napari_sputum.gui.view.layers import OwnLayers
-from napari_sputum.picture import Picture
 
 
 class Images(QObject):

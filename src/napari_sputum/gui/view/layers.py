@@ -8,7 +8,7 @@ import numpy as np
 from napari.layers import Image, Labels, Layer, Points, Shapes
 from napari.utils.colormaps import CyclicLabelColormap
 
-from napari_sputum.arrays import Array
+from napari_sputum.core.arrays import Array
 from napari_sputum.gui.state.sources import OURS
 from napari_sputum.gui.view.napari_internals import forget_history, guard_removals
 

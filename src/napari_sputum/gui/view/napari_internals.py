@@ -7,7 +7,7 @@ import napari
 import numpy as np
 from napari.layers import Labels
 
-from napari_sputum.arrays import Array
+from napari_sputum.core.arrays import Array
 
 
 def forget_history(layer: Labels) -> None:

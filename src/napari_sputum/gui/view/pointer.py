@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from qtpy.QtCore import QObject, Signal
 
-from napari_sputum.errors import InputError
+from napari_sputum.core.errors import InputError
 from napari_sputum.gui.state.session import Selection, Session
 from napari_sputum.gui.view.layers import OwnLayers
 from napari_sputum.gui.view.results import CELLS

@@ -9,15 +9,15 @@ from napari.layers import Image, Labels, Points, Shapes
 from napari.utils.colormaps.standardize_color import transform_color
 from qtpy.QtCore import QObject
 
-from napari_sputum.arrays import Array
-from napari_sputum.catalogue import FEATURES, PAPER_FEATURES, colour_of
+from napari_sputum.analysis.previews import heat_map
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.catalogue import FEATURES, PAPER_FEATURES, colour_of
 from napari_sputum.gui.state.frames import MOST_SHAPES, Frame
 from napari_sputum.gui.state.session import Session
 from napari_sputum.gui.state.sources import OURS
 from napari_sputum.gui.view.layers import label_colours
 from napari_sputum.gui.view.napari_internals import outline_quickly
 from napari_sputum.gui.view.redraw import Redraw
-from napari_sputum.review.pictures import heat_map
 
 CELLS, NUCLEI, OUTLINES, HEAT = "cells", "nuclei", "calls", "top scores"
 RING, MARKER = "10 µm ring", "selected cell"

@@ -7,10 +7,10 @@ import pandas as pd
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from scipy.special import logit
 
-from napari_sputum.arrays import Array
-from napari_sputum.catalogue import DEBRIS, FEATURES
+from napari_sputum.analysis.result import Result
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.catalogue import DEBRIS, FEATURES
 from napari_sputum.gui.state.session import Selection
-from napari_sputum.result import Result
 
 ORDERS = {"Most suspicious": "suspicious", "Most uncertain": "uncertain"}
 LEADING = ["score", "call", "cell_type", "verdict", "flags", "image", "cell_id"]

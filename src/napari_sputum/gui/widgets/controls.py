@@ -13,9 +13,9 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_sputum.catalogue import FEATURES
+from napari_sputum.core.catalogue import FEATURES
 from napari_sputum.gui.widgets.basics import ignore_wheel
-from napari_sputum.settings import Settings, choices, declared, details
+from napari_sputum.stages.settings import Settings, choices, declared, details
 
 TITLES = {
     "svm": "SVM", "ann": "ANN (perceptron)", "rgb": "RGB", "hsv": "HSV", "ycbcr": "YCbCr",

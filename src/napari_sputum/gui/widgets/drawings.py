@@ -9,8 +9,8 @@ from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import QWidget
 
-from napari_sputum.arrays import Array
-from napari_sputum.catalogue import BENIGN, COLOURS, FEATURES, MALIGNANT
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.catalogue import BENIGN, COLOURS, FEATURES, MALIGNANT
 
 LINE = 14
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter

@@ -9,13 +9,13 @@ from qtpy.QtCore import QEvent, QRect, Qt, Signal
 from qtpy.QtGui import QColor, QImage, QKeySequence, QPen, QShortcut
 from qtpy.QtWidgets import QAbstractScrollArea, QToolTip
 
-from napari_sputum.arrays import Array
-from napari_sputum.catalogue import OTHER, UNSCORED, colour_of
+from napari_sputum.analysis.previews import thumbnail
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.catalogue import OTHER, UNSCORED, colour_of
+from napari_sputum.core.picture import Picture
 from napari_sputum.gui.state.runner import Request, Runner
 from napari_sputum.gui.widgets.cell_list import CellList, score_text
 from napari_sputum.gui.widgets.drawings import LEFT, RIGHT, ink, painter_on
-from napari_sputum.picture import Picture
-from napari_sputum.review.pictures import thumbnail
 
 SIDE, CAPTION, GAP = 80, 16, 4
 WIDTH, HEIGHT = SIDE + GAP, SIDE + CAPTION + GAP

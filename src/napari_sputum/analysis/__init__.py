@@ -1,0 +1,1 @@
+"""The pipeline, a person's corrections, and the results."""

@@ -1,0 +1,172 @@
+"""The corrections that a person can make. Each gives new annotations, or raises `InputError`."""
+
+import numpy as np
+from scipy import ndimage
+
+from napari_sputum.analysis.result import Result
+from napari_sputum.core.annotations import DRAFT, PAINTS, Annotations, Verdict
+from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.cells import CYTOPLASM, NUCLEUS, Outline
+from napari_sputum.core.errors import InputError
+from napari_sputum.models.networks.crop import outline_nucleus
+from napari_sputum.models.networks.field import cell_radius, enlarge, field_maps, source_positions
+
+Point = tuple[float, float]
+PLAIN_NUCLEUS_RADIUS = 3.5
+"""µm, of the disc that is added where the network sees no nucleus at all."""
+
+
+def judge(result: Result, notes: Annotations, rows: list[int], label: str | None) -> Annotations:
+    """Give these cells a verdict, or with None take theirs away."""
+    cells = result.cells
+    fresh = [
+        Verdict.model_construct(y=y, x=x, label=label, outline=cells.outlines[row])
+        for row in rows
+        for y, x in [cells.centres[row].tolist()]
+        if label
+    ]
+    on = result.verdict_rows(notes)
+    others = [verdict for verdict, row in zip(notes.verdicts, on, strict=True) if row not in rows]
+    return notes.but(verdicts=(*others, *fresh))
+
+
+def replace(
+    result: Result, notes: Annotations, rows: list[int], outlines: list[Outline]
+) -> Annotations:
+    """Put a person's outlines in the place of these cells. Their verdict carries over if one."""
+    on = result.verdict_rows(notes)
+    labels = {verdict.label for verdict, row in zip(notes.verdicts, on, strict=True) if row in rows}
+    notes = judge(result, notes, rows, None)
+    drawn, removed = list(notes.drawn), list(notes.removed)
+    for row in rows:
+        if result.cells.table["by_person"].iat[row]:
+            shown = result.cells.outlines[row]
+            overlaps = [
+                np.sum((o.over(shown.box) == NUCLEUS) & (shown.parts == NUCLEUS)) for o in drawn
+            ]
+            if any(overlaps):
+                del drawn[int(np.argmax(overlaps))]
+        else:
+            removed.append(tuple(result.cells.centres[row].tolist()))
+    carried = [
+        Verdict(y=outline.centre[0], x=outline.centre[1], label=label, outline=outline)
+        for outline in outlines
+        for label in labels
+        if len(labels) == 1
+    ]
+    return notes.but(
+        drawn=(*drawn, *outlines), removed=tuple(removed), verdicts=(*notes.verdicts, *carried)
+    )
+
+
+def _row_at(result: Result, point: Point) -> int:
+    row = result.row_at(*point)
+    if row is None:
+        raise InputError("There is no cell here.")
+    return row
+
+
+def delete(result: Result, notes: Annotations, point: Point) -> Annotations:
+    return replace(result, notes, [_row_at(result, point)], [])
+
+
+def outline_at(result: Result, point: Point) -> Outline:
+    """For a missed cell: the nucleus under the click, and the cytoplasm that is nearest to it."""
+    scale = result.picture.scale
+    spot = Box.of((1, 1), round(point[0]), round(point[1]))
+    if not result.picture.box.holds(*spot[:2]):
+        raise InputError("Click inside the image.")
+    field = result.picture.field(spot.grown(round(56 / scale)))
+    y, x = spot.top - field.box.top, spot.left - field.box.left
+    owners, nuclei = result.cells.labels(field.box)
+    if nuclei[y, x]:
+        raise InputError("This nucleus is already outlined. Use Split to make two of it.")
+    rows, columns = np.indices(field.shape, sparse=True)
+    distance = np.hypot(rows - y, columns - x) * scale
+    box, mask = outline_nucleus(field, y, x, result.model.bundle)
+    nucleus = np.zeros(field.shape, bool)
+    nucleus[box.slices] = mask
+    if not nucleus[y, x]:
+        nucleus = distance <= PLAIN_NUCLEUS_RADIUS
+    nucleus &= nuclei == 0
+
+    maps = field_maps(field, result.model.bundle)
+    at = source_positions(maps.grid, field.shape)
+    reach = cell_radius(maps, np.argwhere(nucleus))
+    claim = np.full(field.shape, 1.9)
+    for number in np.unique(owners[owners > 0]):
+        theirs = owners == number
+        offset = np.argwhere(theirs) + field.box[:2] - result.cells.centres[number - 1]
+        radius = np.sqrt(result.cells.table["cell_area_um2"].iat[number - 1] / np.pi)
+        claim[theirs] = np.hypot(*offset.T) * scale / radius
+    mine = (enlarge(maps["cell"], *at) > 32767) & (distance / reach < claim) & (nuclei == 0)
+    parts = ndimage.label(mine | nucleus)[0]
+    cell = np.isin(parts, parts[nucleus])
+    return Outline.of(cell * CYTOPLASM + nucleus, field.box)
+
+
+def split(result: Result, notes: Annotations, start: Point, end: Point) -> Annotations:
+    """Cut a cell along a line through its nucleus; after a mere click, across its long axis."""
+    middle = np.add(start, end) / 2
+    row = _row_at(result, (middle[0], middle[1]))
+    outline = result.cells.outlines[row]
+    parts = outline.parts
+    down, across = np.subtract(end, start)
+    normal = np.array([across, -down])
+    if np.hypot(down, across) * result.picture.scale < 2:
+        middle = result.cells.centres[row]
+        normal = np.linalg.eigh(np.cov(np.nonzero(parts == NUCLEUS), bias=True))[1][:, -1]
+    side = (np.moveaxis(np.indices(parts.shape), 0, 2) + outline.box[:2] - middle) @ normal > 0
+    halves = [parts * side, parts * ~side]
+    if not all((half == NUCLEUS).any() for half in halves):
+        raise InputError("Draw the line through the nucleus, so that each half has a part of it.")
+    return replace(result, notes, [row], [Outline.of(half, outline.box) for half in halves])
+
+
+def merge(result: Result, notes: Annotations, start: Point, end: Point) -> Annotations:
+    """Make one cell of the two at these points."""
+    rows = [_row_at(result, start), _row_at(result, end)]
+    if rows[0] == rows[1]:
+        raise InputError("Drag from one cell to another to merge them.")
+    first, second = (result.cells.outlines[row] for row in rows)
+    if not first.box.grown(2).clipped(second.box).area:
+        raise InputError("Only cells that touch can be merged.")
+    box = first.box.joined(second.box)
+    return replace(
+        result, notes, rows, [Outline.of(np.maximum(first.over(box), second.over(box)), box)]
+    )
+
+
+def repainted(parts: Array, box: Box) -> Outline:
+    """The outline of a cell that was painted in `CYTOPLASM` and `NUCLEUS`."""
+    if not (parts == NUCLEUS).any():
+        raise InputError("A cell needs a nucleus. Use Delete to remove the cell.")
+    return Outline.of(parts.clip(0, NUCLEUS), box)
+
+
+def redraw(notes: Annotations, old: Outline, new: Outline) -> Annotations:
+    """Change a cell that a person drew. Its verdict stays with it."""
+    y, x = new.centre
+    verdicts = [v.but(y=y, x=x, outline=new) if v.outline == old else v for v in notes.verdicts]
+    return notes.but(
+        drawn=tuple(new if one == old else one for one in notes.drawn), verdicts=tuple(verdicts)
+    )
+
+
+def draft_painting(result: Result, notes: Annotations, window: Box) -> Annotations:
+    """Fill what is unpainted with the result, as a draft that is not ground truth."""
+    cells, nuclei = result.cells.labels(window)
+    debris = np.append(False, result.classes == "debris")[cells]
+    draft = np.where(
+        debris, PAINTS["debris"], PAINTS["background"] + (cells > 0) + (nuclei > 0).astype(int)
+    )
+    paint = notes.painted(window)
+    return notes.repainted(np.where((paint > 0) & (paint <= DRAFT), paint, draft + DRAFT), window)
+
+
+def accept_draft(notes: Annotations, window: Box) -> Annotations:
+    """A person has checked the draft in this window, so now it is ground truth."""
+    paint = notes.painted(window)
+    if not (paint > DRAFT).any():
+        raise InputError("There is no draft to accept.")
+    return notes.repainted(np.where(paint > DRAFT, paint - DRAFT, paint), window)

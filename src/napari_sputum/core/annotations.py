@@ -1,0 +1,126 @@
+"""All that a person has done to one image, tied to positions and never to label numbers.
+
+Annotations are immutable, so undo is a list of them and a save cannot catch one half changed.
+"""
+
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.cells import NUCLEUS, Outline
+from napari_sputum.core.picture import ScaleSource, check_pixel_size
+from napari_sputum.core.truth import UNKNOWN, PixelTruth
+
+PAINTS = {"background": 1, "cytoplasm": 2, "nucleus": 3, "debris": 4}
+DRAFT = len(PAINTS)
+"""Added to a paint's number where the model put it and no person has accepted it."""
+TILE = 256
+LARGEST_OUTLINE = 25_000_000
+
+
+def _readable(outline: Outline) -> Outline:
+    if min(outline.box) < 0 or not 0 < outline.box.area <= LARGEST_OUTLINE:
+        raise ValueError(f"the box {tuple(outline.box)} is impossible")
+    if outline.parts.max() > 2 * DRAFT:
+        raise ValueError("it holds unknown labels")
+    return outline
+
+
+def _nucleated(outline: Outline) -> Outline:
+    if _readable(outline).parts.max() != NUCLEUS:
+        raise ValueError("a cell needs a nucleus")
+    return outline
+
+
+PixelSize = Annotated[float, AfterValidator(check_pixel_size)]
+CellOutline = Annotated[Outline, AfterValidator(_nucleated)]
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        ser_json_bytes="base64",
+        val_json_bytes="base64",
+    )
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Verdict(Stored):
+    """A person's class for the nucleus at (y, x)."""
+
+    y: float
+    x: float
+    label: str
+    outline: CellOutline
+    """The cell as the person saw it. It stands in if other settings lose the cell."""
+
+
+class Annotations(Stored):
+    pixel_size: PixelSize | None = None
+    scale_source: ScaleSource = "user"
+    specimen: str | None = None
+    drawn: tuple[CellOutline, ...] = ()
+    """Cells that a person outlined."""
+    removed: tuple[tuple[float, float], ...] = ()
+    """Nuclei of the model's that a person deleted or replaced."""
+    verdicts: tuple[Verdict, ...] = ()
+    painting: tuple[Annotated[Outline, AfterValidator(_readable)], ...] = ()
+    """Tiles of `PAINTS`; 0 is unpainted, which means unknown."""
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(self.drawn or self.removed or self.verdicts or self.painting)
+
+    def same_cells(self, other: "Annotations") -> bool:
+        """Whether the two differ only in ways that leave every outline as it is."""
+        mine, theirs = ((one.drawn, one.removed, one.pixel_size) for one in (self, other))
+        return mine == theirs
+
+    def painted(self, window: Box) -> Array:
+        out = np.zeros(window.shape, np.uint8)
+        for tile in self.painting:
+            if (shared := tile.box.clipped(window)).area:
+                out[shared.within(window)] = tile.parts[shared.within(tile.box)]
+        return out
+
+    def repainted(self, paint: Array, window: Box) -> Self:
+        """With the painting inside this window replaced."""
+        tiles = {tile.box: tile for tile in self.painting}
+        for part in window.tiles(TILE):
+            box = Box.of((TILE, TILE), part.top // TILE * TILE, part.left // TILE * TILE)
+            pixels = tiles[box].parts.copy() if box in tiles else np.zeros(box.shape, np.uint8)
+            if not np.array_equal(pixels[part.within(box)], paint[part.within(window)]):
+                pixels[part.within(box)] = paint[part.within(window)]
+                tiles[box] = Outline.tight(pixels, box)
+                if not pixels.any():
+                    del tiles[box]
+        return self.but(painting=tuple(tiles.values()))
+
+    def checked(self, window: Box) -> Array:
+        """`PAINTS` where a person painted or drew a cell. Drafts count as unpainted."""
+        paint = self.painted(window)
+        paint[paint > DRAFT] = 0
+        for outline in self.drawn:
+            if (shared := outline.box.clipped(window)).area:
+                parts, under = outline.over(shared), paint[shared.within(window)]
+                np.copyto(under, parts + PAINTS["background"], where=(parts > 0) & (under == 0))
+        return paint
+
+    def pixel_truth(self, windows: list[Box]) -> list[PixelTruth]:
+        """For those of the windows in which anything is `checked`."""
+        cell, nucleus = np.array([[UNKNOWN, 0, 1, 1, 0], [UNKNOWN, 0, 0, 1, UNKNOWN]], np.int8)
+        boxes = [outline.box for outline in (*self.painting, *self.drawn)]
+        touched = [w for w in windows if any(box.clipped(w).area for box in boxes)]
+        paints = ((window, self.checked(window)) for window in touched)
+        return [PixelTruth(w, cell[paint], nucleus[paint]) for w, paint in paints if paint.any()]
+
+
+class Specimen(Stored):
+    category: Literal["", "insufficient", "benign", "atypical", "suspicious", "malignant"] = ""
+    note: str = ""

@@ -1,0 +1,62 @@
+"""Ground truth for one image, whether it came from a data set folder or from a project."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+import pandas as pd
+
+from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.catalogue import BENIGN, DEBRIS, MALIGNANT
+from napari_sputum.core.errors import InputError
+from napari_sputum.core.picture import Picture
+
+if TYPE_CHECKING:
+    from napari_sputum.core.annotations import Annotations
+
+UNKNOWN = -1
+
+
+def with_calls(marks: pd.DataFrame, own_classes: Mapping[str, str]) -> pd.DataFrame:
+    """Marks whose `label` is a call, with the name that the person used in `given`."""
+    calls = {BENIGN: BENIGN, MALIGNANT: MALIGNANT, DEBRIS: DEBRIS, **own_classes}
+    for name in sorted(set(marks["label"]) - set(calls)):
+        raise InputError(
+            f"Nothing says whether the class '{name}' counts as benign, malignant or debris. "
+            "Add it with New class in the dock, or under 'classes' in dataset.json."
+        )
+    return marks.assign(label=marks["label"].map(calls), given=marks["label"])
+
+
+class PixelTruth(NamedTuple):
+    """Within `box`: 1 where a pixel is cell (or nucleus), 0 where not, `UNKNOWN` elsewhere."""
+
+    box: Box
+    cell: Array
+    nucleus: Array
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LabelledImage:
+    """What people have said about an image."""
+
+    name: str
+    source: str
+    """The name of the data set or project."""
+    group: str
+    """Images of one group may come from one patient, and never part between folds."""
+    split: str
+    single_cell: bool
+    open: Callable[[], Picture]
+    pixels: Callable[[], list[PixelTruth]]
+    marks: pd.DataFrame
+    """From `with_calls`: a row for each labelled cell, with `high_grade`, `y` and `x`.
+
+    A data set's also have `kind`, its own name for the cell's class or type.
+    """
+    complete: bool = True
+    """Whether the marks name every abnormal cell, so that an image without one is negative."""
+    annotations: "Annotations | None" = None
+    """A project's corrections."""
+    kind: str = ""
+    """Of a field as a whole: its slide's `positive` or `negative`, or its cells' class."""

@@ -1,0 +1,79 @@
+"""Instance and class label images, as OME-TIFF with the pixel size."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import tifffile
+
+from napari_sputum.analysis.result import Result
+from napari_sputum.batch.runs import Outcome
+from napari_sputum.core.arrays import Array, Box, in_parallel
+from napari_sputum.core.atomic import replacing
+from napari_sputum.core.catalogue import BENIGN, DEBRIS, MALIGNANT, UNSCORED, UNSURE
+from napari_sputum.export.folder import Exporter
+
+KINDS = ("cells", "nuclei", "classes")
+TILE = 512
+
+
+def class_numbers(result: Result, own_classes: Iterable[str]) -> tuple[list[str], Array]:
+    """The names of classes 1, 2, ...; and the class of each `cell_id`. Background is 0."""
+    fixed = [BENIGN, MALIGNANT, DEBRIS, UNSCORED, UNSURE, *own_classes]
+    names = fixed + sorted(set(result.classes) - set(fixed))
+    return names, np.array([0, *(names.index(name) + 1 for name in result.classes)], np.uint8)
+
+
+def label_images(result: Result, window: Box, numbers: Array) -> list[Array]:
+    """One for each of `KINDS`, in the smallest type that all readers know."""
+    cells, nuclei = result.labels(window)
+    wide = np.uint16 if len(result.cells) < 2**16 else np.uint32
+    return [cells.astype(wide), nuclei.astype(wide), numbers.take(cells)]
+
+
+def write_label_tiffs(result: Result, paths: list[Path], own_classes: Iterable[str] = ()) -> None:
+    """One path for each of `KINDS`. Tiles are compressed as they are drawn, to bound memory."""
+    names, numbers = class_numbers(result, own_classes)
+    whole = result.picture.box
+    side = min(TILE, -(-max(whole.shape) // 16) * 16)
+    blank = label_images(result, Box.of((side, side), -side, -side), numbers)
+    packed_blank = [imagecodecs.deflate_encode(image) for image in blank]
+
+    def pack(tile: Box) -> list[bytes]:
+        if not len(result.cells.touching(tile)):
+            return packed_blank
+        images = label_images(result, Box.of((side, side), *tile[:2]), numbers)
+        return [imagecodecs.deflate_encode(image, level=1) for image in images]
+
+    packed = zip(*in_parallel(pack, whole.tiles(side)), strict=True)
+    size = result.picture.scale
+    for path, segments, image in zip(paths, packed, blank, strict=True):
+        description = json.dumps({"classes": names})
+        with replacing(path) as scratch:
+            tifffile.imwrite(
+                scratch,
+                iter(segments),
+                shape=whole.shape,
+                dtype=image.dtype,
+                tile=(side, side),
+                compression="zlib",
+                photometric="minisblack",
+                resolution=(1e4 / size, 1e4 / size),
+                resolutionunit="centimeter",
+                bigtiff=sum(map(len, segments)) > 2**31,
+                ome=True,
+                metadata={
+                    "axes": "YX",
+                    "PhysicalSizeX": size,
+                    "PhysicalSizeY": size,
+                    "Description": description,
+                },
+            )
+
+
+class Format(Exporter):
+    def add(self, outcome: Outcome, result: Result) -> None:
+        paths = [self.folder.file(f"labels/{outcome.name}.{k}.tif") for k in KINDS]
+        write_label_tiffs(result, paths, outcome.own_classes)

@@ -1,0 +1,1 @@
+"""Bundles, and the running of their networks."""

@@ -1,1 +1,0 @@
-"""What people paint, correct and decide, kept apart from what the model computes."""

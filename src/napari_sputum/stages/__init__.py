@@ -1,0 +1,1 @@
+"""Detection, segmentation, measurement and classification, with their settings."""

@@ -1,0 +1,53 @@
+"""Reasons to look at a cell again, or why it could not be judged."""
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.catalogue import DEBRIS, FLAGS, MALIGNANT, NEUTROPHIL, UNJUDGED
+from napari_sputum.core.cells import Cells
+from napari_sputum.stages.classification import joined_names
+from napari_sputum.stages.classification.model import Reference
+
+BLURRED_BELOW = 0.4
+SHARED_ABOVE = 0.25
+PACKED_WITHIN = 11.0
+"""µm between the centres of nuclei that count as packed together."""
+
+
+def flag(
+    cells: Cells,
+    calls: pd.DataFrame,
+    reference: Reference,
+    borderline_from: float,
+    pixel_size: float,
+) -> Array:
+    """Each cell's `FLAGS`, as one text."""
+    table, call = cells.table, calls["call"].to_numpy()
+    # An edge cannot be sharper than its pixels.
+    sharp_enough = BLURRED_BELOW * min(1, (0.3 / pixel_size) ** 0.35)
+    raised = {
+        "edge": table["at_edge"],
+        "blurred": table["sharpness"] < sharp_enough,
+        "unfamiliar": reference.unfamiliar(table) & (call != DEBRIS),
+        "several nuclei": (table["nucleus_count"] > 1) & (calls["cell_type"] != NEUTROPHIL),
+        "shared cytoplasm": table["shared_border"] > SHARED_ABOVE,
+        "small dark cluster": _packed(cells, pixel_size) & (call != MALIGNANT),
+        "borderline": (calls["score"] >= borderline_from) & (call != MALIGNANT),
+    }
+    for code, reason in enumerate(UNJUDGED, 1):
+        raised[reason] = raised.get(reason, False) | (table["unjudged"] == code)
+    return joined_names(pd.DataFrame({name: np.asarray(raised[name]) for name in FLAGS}))
+
+
+def _packed(cells: Cells, pixel_size: float) -> Array:
+    """Small, dark, unlobed nuclei with little cytoplasm, and two or more such neighbours."""
+    table = cells.table
+    small = table["nucleus_area_um2"].between(20, 90) & (table["nc_ratio"] > 0.3)
+    alike = (small & (table["nucleus_od"] > 0.35) & (table["circularity"] > 0.8)).to_numpy(
+        copy=True
+    )
+    centres = cells.centres[alike] * pixel_size
+    alike[alike] = KDTree(centres).query_ball_point(centres, PACKED_WITHIN, return_length=True) >= 3
+    return np.asarray(alike)

@@ -1,0 +1,87 @@
+"""Learning from verdicts, on top of what a classifier already knows.
+
+A lesson is a multinomial logistic regression whose offset is the classifier's own log-probability.
+Its weights are pulled toward zero, so a few verdicts adjust the classifier and many overrule it.
+"""
+
+import dataclasses
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.catalogue import BENIGN, DEBRIS, MALIGNANT, MEASURED
+from napari_sputum.core.cells import Cells
+from napari_sputum.stages.classification.classifier import inputs
+
+BASE_CLASSES = {BENIGN: BENIGN, MALIGNANT: MALIGNANT, DEBRIS: DEBRIS}
+"""Each class, and the call that it counts as."""
+# These were chosen by `training.teaching_curve --validate`.
+STIFFNESS = 25.0
+BIAS = 15.0
+"""The bias's input. Being large, it makes a plain shift of the scores the cheapest lesson."""
+EMBEDDING_SPREAD = 1.6
+NEW_CLASS_PRIOR = 0.02
+DOUBT = 0.005
+"""Below this the base log-probability is flattened, so verdicts can overrule a sure mistake."""
+
+
+def _raw_inputs(cells: Cells, features: tuple[str, ...]) -> Array:
+    return np.hstack([inputs(cells.table, features), cells.embedding])
+
+
+def _offsets(base: Array, classes: int) -> Array:
+    own = np.full((len(base), classes - base.shape[1]), np.log(NEW_CLASS_PRIOR))
+    return np.hstack([0.4 * np.log(base + DOUBT) + 0.6 * np.log(base + 1e-9), own])
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Lesson:
+    classes: dict[str, str]
+    features: tuple[str, ...]
+    centre: Array
+    spread: Array
+    weights: Array
+    """A row for each feature and embedding value, and one for the bias; a column for each class."""
+
+    @classmethod
+    def fit(cls, base: Array, cells: Cells, labels: Array, classes: dict[str, str]) -> "Lesson":
+        from scipy.optimize import minimize
+
+        features = tuple(MEASURED)
+        raw = _raw_inputs(cells, features)
+        # The floor keeps a handful of similar cells from blowing small differences up.
+        spread = np.maximum(raw.std(axis=0), 0.05 * np.abs(raw.mean(axis=0)) + 1e-3)
+        spread[len(features) :] = EMBEDDING_SPREAD  # it is standardised already
+        lesson = cls(classes, features, raw.mean(axis=0), spread, np.zeros(0))
+        x, offsets = lesson._design(cells), _offsets(base, len(classes))
+        wanted = labels[:, None] == np.array(list(classes))
+
+        def cost(flat: Array) -> tuple[float, Array]:
+            logs = log_softmax(offsets + x @ flat.reshape(-1, len(classes)), axis=1)
+            gradient = (x.T @ (np.exp(logs) - wanted)).ravel()
+            return STIFFNESS / 2 * flat @ flat - logs[wanted].sum(), gradient + STIFFNESS * flat
+
+        start = np.zeros(x.shape[1] * len(classes))
+        best = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": 40})
+        return dataclasses.replace(lesson, weights=best.x.reshape(-1, len(classes)))
+
+    @property
+    def embedding_size(self) -> int:
+        return len(self.centre) - len(self.features)
+
+    def _design(self, cells: Cells) -> Array:
+        raw = _raw_inputs(cells, self.features)[:, : len(self.centre)]
+        return np.column_stack(
+            [((raw - self.centre) / self.spread).clip(-4, 4), np.full(len(raw), BIAS)]
+        )
+
+    def revise(self, base: Array, cells: Cells) -> Array:
+        """Probabilities of `classes`, from those of the three base classes."""
+        logits = _offsets(base, len(self.classes)) + self._design(cells) @ self.weights
+        return np.asarray(softmax(logits, axis=1)) if len(base) else logits
+
+    def share(self, probabilities: Array, call: str) -> Array:
+        """The probability of all the classes that count as this call."""
+        counted = [counts_as == call for counts_as in self.classes.values()]
+        return np.asarray(probabilities[:, counted].sum(axis=1))

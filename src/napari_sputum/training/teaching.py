@@ -1,0 +1,140 @@
+"""Making a new model from labelled cells, and measuring what that gains."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from napari_sputum.analysis.result import Result
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.catalogue import BENIGN, FEATURES, MALIGNANT, UNSURE
+from napari_sputum.core.cells import Cells
+from napari_sputum.core.errors import InputError
+from napari_sputum.core.truth import with_calls
+from napari_sputum.evaluation.metrics import auc
+from napari_sputum.models.bundle import Bundle
+from napari_sputum.stages.classification import base_probabilities
+from napari_sputum.stages.classification.classifier import FEWEST_CELLS, folds
+from napari_sputum.stages.classification.lesson import BASE_CLASSES, Lesson
+from napari_sputum.stages.classification.model import Model, Reference
+from napari_sputum.stages.settings import Settings
+
+
+class Examples(NamedTuple):
+    """Measured cells with the classes that people gave them."""
+
+    cells: Cells
+    labels: Array
+    groups: Array
+    single_cell: Array
+    images: frozenset[str]
+    """Content hashes."""
+    source: str
+    own_classes: Mapping[str, str] = {}
+    """The call that each further class counts as."""
+
+    @property
+    def calls(self) -> Array:
+        return np.array([self.own_classes.get(label, label) for label in self.labels])
+
+
+def examples_of(
+    judged: list[tuple[Result, str]], source: str, own_classes: Mapping[str, str]
+) -> Examples:
+    """The verdicts of these results, each of which comes with its specimen."""
+    rows = [~result.table["verdict"].isin(["", UNSURE]).to_numpy() for result, _ in judged]
+    counts = [mask.sum() for mask in rows]
+    results = [result for result, _ in judged]
+    return Examples(
+        Cells.joined([result.cells.take(mask) for result, mask in zip(results, rows, strict=True)]),
+        np.hstack([result.classes[mask] for result, mask in zip(results, rows, strict=True)]),
+        np.repeat([specimen for _, specimen in judged], counts),
+        np.repeat([result.single_cell for result in results], counts),
+        frozenset(result.picture.digest for result in results),
+        source,
+        own_classes,
+    )
+
+
+class Gain(NamedTuple):
+    """Before teaching, and after it on held-out folds."""
+
+    cells: int
+    accuracy: tuple[float, float]
+    auc: tuple[float, float]
+    grouped: bool
+
+    def __str__(self) -> str:
+        text = f"{self.cells} verdicts: agreement {self.accuracy[0]:.0%} → {self.accuracy[1]:.0%}"
+        if not np.isnan(self.auc[0]):
+            text += f", AUC {self.auc[0]:.2f} → {self.auc[1]:.2f}"
+        by = "by specimen" if self.grouped else "within one specimen, so optimistic"
+        return f"{text} (cross-validated {by})."
+
+
+def teach(model: Model, examples: Examples, settings: Settings) -> tuple[Model, Gain]:
+    """The model with a lesson from all these examples, in place of any earlier lesson."""
+    counts = Counter(examples.labels.tolist())
+    if sum(count >= FEWEST_CELLS for count in counts.values()) < 2:
+        have = ", ".join(f"{count} {label}" for label, count in counts.most_common()) or "none"
+        raise InputError(
+            f"Retraining needs at least {FEWEST_CELLS} verdicts in each of two classes. "
+            f"So far: {have}. The most uncertain cells teach most."
+        )
+    marks = with_calls(pd.DataFrame({"label": sorted(counts)}), examples.own_classes)
+    classes = BASE_CLASSES | dict(zip(marks["given"], marks["label"], strict=True))
+    fitted_here = model.reference and not model.reference.bundled
+    reference = (model if fitted_here else Model(bundle=model.bundle)).reference_for(settings)
+    cells, labels = examples.cells, examples.labels
+    base = base_probabilities(cells.table, settings.classification, reference, examples.single_cell)
+
+    after = np.empty((len(labels), len(classes)))
+    for out in folds(labels, examples.groups, 5):
+        trial = Lesson.fit(base[~out], cells.take(~out), labels[~out], classes)
+        after[out] = trial.revise(base[out], cells.take(out))
+    lesson = Lesson.fit(base, cells, labels, classes)
+    names = np.array(list(classes))
+    malignant = np.array([classes[label] == MALIGNANT for label in labels])
+    gain = Gain(
+        len(labels),
+        (
+            np.mean(names[base.argmax(axis=1)] == labels),
+            np.mean(names[after.argmax(axis=1)] == labels),
+        ),
+        (auc(malignant, base[:, 1]), auc(malignant, lesson.share(after, MALIGNANT))),
+        len(set(examples.groups)) > 1,
+    )
+    taught = dataclasses.replace(
+        model,
+        name=f"Model of {examples.source}",
+        reference=reference,
+        lesson=lesson,
+        settings=settings,
+        taught_on=f"{len(labels)} verdicts from {examples.source}",
+        seen=model.seen | examples.images,
+    )
+    return taught, gain
+
+
+def fit_afresh(examples: Examples, settings: Settings, bundle: Bundle) -> Model:
+    """A model whose classifier has seen these benign and malignant cells and no others."""
+    known = np.isin(examples.calls, [BENIGN, MALIGNANT])
+    table = examples.cells.table[known].reset_index(drop=True)
+    reference = Reference(
+        table[[name for name in (*FEATURES, "nucleus_count") if name in table]],
+        examples.calls[known] == MALIGNANT,
+        np.unique(examples.groups[known], return_inverse=True)[1],
+        settings.upstream(),
+        f"{known.sum():,} cells of {examples.source}",
+    )
+    reference.classifier(settings.classification)
+    return Model(
+        f"Model of {examples.source}",
+        reference,
+        settings=settings,
+        seen=examples.images,
+        bundle=bundle,
+    )
