@@ -16,8 +16,7 @@ from benchmarks.common import (
     seconds,
     watch,
 )
-from napari_sputum.core.catalogue import EXPORTS
-from napari_sputum.evaluation import EXPERIMENTS
+from napari_sputum.core.vocabulary import EXPERIMENTS, EXPORTS
 
 INPUTS = {
     "Crop": (CROP, 0.201, True),

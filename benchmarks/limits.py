@@ -18,7 +18,7 @@ from benchmarks.common import CSF_FIELDS, CSF_PIXEL_SIZE, header, line, watch
 from napari_sputum.analysis import edits
 from napari_sputum.core import archives
 from napari_sputum.core.picture import FIELD_PIXELS, MAX_SLIDE_PIXELS
-from napari_sputum.export.geojson import write_geojson
+from napari_sputum.exports.geojson import write_geojson
 from napari_sputum.io import imports, tables
 from napari_sputum.io.images import MAX_PLAIN_PIXELS, open_picture
 from napari_sputum.project import project as projects

@@ -10,9 +10,9 @@ from PIL import Image
 import napari_sputum as sputum
 from napari_sputum.analysis import edits
 from napari_sputum.core.annotations import Annotations, Specimen
-from napari_sputum.core.arrays import Box
+from napari_sputum.core.geometry import Box
 from napari_sputum.io.settings_files import Recipe, save_recipe
-from napari_sputum.project.editor import Workbook
+from napari_sputum.project.editor import ProjectEditor
 from napari_sputum.project.project import Project
 from napari_sputum.stages.detection.colours import Colours
 
@@ -31,22 +31,22 @@ centre = tuple(result.cells.centres[rows[-1]])
 notes = edits.split(result, notes, centre, centre)
 notes = notes.repainted(np.arange(1, 9).repeat(100).reshape(40, 20), Box(0, 0, 40, 20))
 
-book = Workbook(Project(folder), print)
+editor = ProjectEditor(Project(folder), print)
 settings = sputum.Settings().changed({"classification.threshold": 0.4})
-book.annotate(book.project.picture(image.name), notes)
-book.update(
+editor.annotate(editor.project.picture(image.name), notes)
+editor.update(
     settings=settings,
     classes={"macrophage": "benign"},
     specimens={"S1": Specimen(category="atypical", note="Synthetic.")},
     pixel_sizes={"": (0.25, "user")},
 )
-book.flush()
+editor.flush()
 colours = Colours.count(field.rgb[::20, ::20].reshape(-1, 3), field.cells[::20, ::20].ravel() > 0)
-book.use_model(dataclasses.replace(sputum.train(folder, settings)[0], colours=colours), False)
-book.close()
-(book.project.store / "lock").unlink(missing_ok=True)
+editor.use_model(dataclasses.replace(sputum.train(folder, settings)[0], colours=colours), False)
+editor.close()
+(editor.project.store / "lock").unlink(missing_ok=True)
 
-sputum.analyze(image, model=book.model).table[["score"]].round(4).to_csv(
+sputum.analyze(image, model=editor.model).table[["score"]].round(4).to_csv(
     root / "scores.csv", index=False
 )
 paper = sputum.Settings.preset("paper").changed({"detection.bins": 32})

@@ -12,6 +12,7 @@ install("test")
 run(PYTHON, "-m", "ruff", "check")
 run(PYTHON, "-m", "ruff", "format", "--check")
 run(PYTHON, "-m", "mypy")
+run(PYTHON.with_name("lint-imports"), "--no-cache")
 # A virtual display even where there is a real one: the tests need the keyboard's focus.
 display = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1366x768x24"]
 display = display if shutil.which("xvfb-run") else []

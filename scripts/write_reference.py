@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from napari_sputum.core.catalogue import FEATURES, FLAGS
+from napari_sputum.core.vocabulary import FEATURES, FLAGS
 from napari_sputum.stages.settings import STAGES, Settings, choices, details
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 INTRODUCTION = """# Settings, features and flags
 
-<!-- Written by scripts/write_reference.py from settings.py and catalogue.py. -->
+<!-- Written by scripts/write_reference.py from the declarations. -->
 
 Change a setting in the dock's Tune tab, with `--set STAGE.NAME=VALUE`, or in a settings file.
 Lists are separated by commas. A setting with methods beside it is read by those alone.

@@ -10,7 +10,8 @@ from PIL import Image
 
 import napari_sputum as sputum
 from napari_sputum.cli import main
-from napari_sputum.core.arrays import Box
+from napari_sputum.core.cells import Areas
+from napari_sputum.core.geometry import Box
 from napari_sputum.models import quality
 from napari_sputum.models.bundle import Bundle
 
@@ -115,7 +116,7 @@ def blurred_left(monkeypatch):
 
     def areas(field, core, bundle):
         pixel, left = field.pixel_size**2 / 1e6, core.clipped(Box(0, 0, core.bottom, 360))
-        return quality.Areas(core.area * pixel, left.area * pixel)
+        return Areas(core.area * pixel, left.area * pixel)
 
     def reasons(field, centres, bundle):
         return np.where(centres[:, 1] + field.box.left < 360, "blurred", "")

@@ -15,9 +15,10 @@ from napari_sputum.core.archives import read_archive, write_archive
 from napari_sputum.core.picture import Picture
 from napari_sputum.io.settings_files import load_recipe
 from napari_sputum.models.bundle import DEFAULT_BUNDLE, FIRST_BUNDLE, Bundle
-from napari_sputum.project.editor import Workbook
+from napari_sputum.project.editor import ProjectEditor
 from napari_sputum.project.project import Project
-from napari_sputum.stages.segmentation import Segmentation, nothing
+from napari_sputum.stages.segmentation.method import Segmentation, nothing
+from napari_sputum.stages.settings import Settings
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 CERVICAL = Bundle.named("cervical")
@@ -41,15 +42,15 @@ def untaught(old):
 
 @pytest.mark.skipif(DEFAULT_BUNDLE == FIRST_BUNDLE, reason="it keeps the first release's")
 def test_the_declared_defaults_are_the_default_bundles():
-    assert sputum.Settings().changes_from(Bundle.default().settings()) == {}
+    assert sputum.Settings().changes_from(Settings.for_bundle(Bundle.default())) == {}
 
 
 def test_the_cervical_bundle_keeps_every_default_of_the_first_release():
     stored = json.loads((FORMAT_1 / "settings.json").read_bytes())
-    paper = CERVICAL.settings("paper").changed({"detection.bins": 32})
+    paper = Settings.for_bundle(CERVICAL, "paper").changed({"detection.bins": 32})
     for stage, values in paper.model_dump(mode="json").items():
         assert stored[stage].items() <= values.items()
-    chosen = CERVICAL.settings().classification
+    chosen = Settings.for_bundle(CERVICAL).classification
     assert (chosen.threshold, chosen.borderline_score, chosen.debris_threshold) == (
         0.19,
         0.095,
@@ -72,7 +73,7 @@ def test_a_partly_built_bundle_measures_and_says_what_it_lacks(other_bundle, fie
         path.unlink()
     model = sputum.load_model(other_bundle.folder)
     picture = Picture.from_array(field.rgb, 0.25)
-    assert len(pipeline.measure_picture(picture, model.bundle.settings(), model)) > 5
+    assert len(pipeline.measure_picture(picture, model.preset(), model)) > 5
     with pytest.raises(sputum.InputError, match="has no classifier"):
         sputum.analyze(field.rgb, 0.25, model=model).scored()
 
@@ -121,13 +122,15 @@ def test_a_run_records_its_bundle_and_is_repeated_on_it(other_bundle, folder, tm
 
 def test_a_model_and_a_project_record_their_bundle(other_bundle, folder, tmp_path):
     sputum.save_model(sputum.Model(bundle=other_bundle), path := tmp_path / "model.npz")
-    book = Workbook(Project(folder), print)
-    book.update(settings=book.project.state.settings.changed({"detection.bins": 16}))
-    book.use_model(sputum.load_model(path))
-    book.close()
+    editor = ProjectEditor(Project(folder), print)
+    editor.update(settings=editor.project.state.settings.changed({"detection.bins": 16}))
+    editor.use_model(sputum.load_model(path))
+    editor.close()
     project = Project(folder)
     assert project.model().bundle == other_bundle
-    assert project.state.settings == other_bundle.settings().changed({"detection.bins": 16})
+    assert project.state.settings == Settings.for_bundle(other_bundle).changed(
+        {"detection.bins": 16}
+    )
     shutil.rmtree(other_bundle.folder)
     for read in (lambda: sputum.load_model(path), project.model):
         with pytest.raises(sputum.InputError, match=r"needs the bundle .*not on this computer"):
@@ -137,7 +140,9 @@ def test_a_model_and_a_project_record_their_bundle(other_bundle, folder, tmp_pat
 def test_a_taught_project_of_format_1_stays_on_the_cervical_bundle(new_default):
     project = Project(FORMAT_1 / "project")
     assert (project.model().bundle, project.state.bundle) == (CERVICAL, "cervical")
-    assert project.state.settings == CERVICAL.settings().changed({"classification.threshold": 0.4})
+    assert project.state.settings == Settings.for_bundle(CERVICAL).changed(
+        {"classification.threshold": 0.4}
+    )
 
 
 @pytest.mark.parametrize(("stored", "moved"), [(0.4, 0.4), (0.19, 0.8)])
@@ -157,9 +162,9 @@ def test_an_untaught_one_moves_on_with_only_its_changes(new_default, untaught, s
 
 def test_a_damaged_model_gives_way_to_the_bundle_that_the_settings_suit(new_default, old):
     (old / "project" / "sputum-project" / "model.npz").write_bytes(b"torn")
-    book = Workbook(Project(old / "project"), print)
-    book.close()
-    assert (book.model.bundle, "model.npz" in book.model_problem) == (CERVICAL, True)
+    editor = ProjectEditor(Project(old / "project"), print)
+    editor.close()
+    assert (editor.model.bundle, "model.npz" in editor.model_problem) == (CERVICAL, True)
 
 
 def test_having_gone_back_to_the_bundled_model_is_not_teaching(new_default, old):
@@ -195,7 +200,7 @@ def test_a_settings_file_of_format_1_follows_its_hashes(new_default, old):
         return recipe.bundle, recipe.settings
 
     def paper(bundle):
-        return bundle, bundle.settings("paper").changed({"detection.bins": 32})
+        return bundle, Settings.for_bundle(bundle, "paper").changed({"detection.bins": 32})
 
     assert loaded() == paper(new_default)
     edit_json(old / "settings.json", lambda file: file["about"].update(hashes=CERVICAL.hashes))
@@ -207,4 +212,4 @@ def test_a_handwritten_settings_file_means_what_it_says(new_default, tmp_path):
     (path := tmp_path / "mine.json").write_text('{"classification": {"threshold": 0.19}}')
     chosen = load_recipe(path).settings.classification
     assert (chosen.threshold, chosen.votes_needed) == (0.19, 5)
-    assert load_recipe(path, CERVICAL).settings == CERVICAL.settings()
+    assert load_recipe(path, CERVICAL).settings == Settings.for_bundle(CERVICAL)

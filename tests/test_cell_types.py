@@ -11,12 +11,13 @@ from roifile import roiread
 
 import napari_sputum as sputum
 from napari_sputum.analysis import edits
+from napari_sputum.analysis.examples import examples_of
 from napari_sputum.core.annotations import Annotations
-from napari_sputum.core.catalogue import CELL_TYPES
+from napari_sputum.core.vocabulary import CELL_TYPES
 from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages import features
+from napari_sputum.stages.features import stage as features
 from napari_sputum.stages.settings import ClassificationMethod
-from napari_sputum.training.teaching import examples_of, teach
+from napari_sputum.training.teaching import teach
 
 TYPES = list(CELL_TYPES)[:7]
 
@@ -38,7 +39,7 @@ def analysed(other_bundle, field, monkeypatch):
 
         monkeypatch.setattr(features, "embed", embed)
         changes = {"features": ["learned_atypia"], "debris_threshold": 0.5} | changes
-        settings = model.bundle.settings().changed(
+        settings = model.preset().changed(
             {f"classification.{name}": value for name, value in changes.items()}
         )
         return sputum.analyze(field.rgb, 0.25, settings, model=model)

@@ -10,11 +10,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import napari_sputum as sputum
+from napari_sputum.analysis.examples import Examples
 from napari_sputum.core.cells import Cells
-from napari_sputum.stages.classification import classify
 from napari_sputum.stages.classification.classifier import Classifier, folds
+from napari_sputum.stages.scoring import classify
 from napari_sputum.stages.settings import ClassificationMethod, ClassificationSettings
-from napari_sputum.training.teaching import Examples, teach
+from napari_sputum.training.teaching import teach
 
 DEFAULT, PAPER = sputum.Settings(), sputum.Settings.preset("paper")
 PAIR = ("curvature_deg", "circularity")
@@ -146,8 +147,10 @@ def test_small_dark_nuclei_packed_together_never_pass_quietly():
 
 def test_tuning_that_leaves_the_classifier_behind_is_reported(result):
     assert result.cautions == []
-    assert result.model.departures(PAPER) == []
-    assert result.model.departures(DEFAULT.changed({"detection.loss_ratio": 7})) == []  # not in use
+    assert result.model.changed_since_fit(PAPER) == []
+    assert (
+        result.model.changed_since_fit(DEFAULT.changed({"detection.loss_ratio": 7})) == []
+    )  # not in use
     tuned = dataclasses.replace(
         result, settings=DEFAULT.changed({"segmentation.nucleus_threshold": 0.2})
     )

@@ -6,9 +6,11 @@ from skimage import color
 from napari_sputum import InputError, Settings
 from napari_sputum.core.field import GLASS, Field
 from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages.detection import FULL, bayes, detect
+from napari_sputum.stages.detection import bayes
 from napari_sputum.stages.detection.colours import Colours, pack
+from napari_sputum.stages.detection.method import FULL
 from napari_sputum.stages.detection.specks import flip_small_parts
+from napari_sputum.stages.detection.stage import detect
 from napari_sputum.stages.settings import DetectionSettings
 
 RAW = {"smallest_object": 0, "largest_hole": 0}

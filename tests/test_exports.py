@@ -19,10 +19,11 @@ import napari_sputum as sputum
 from napari_sputum.analysis import edits
 from napari_sputum.analysis.pipeline import finish
 from napari_sputum.core.annotations import Annotations
-from napari_sputum.core.arrays import Box
-from napari_sputum.core.catalogue import EXPORTS
 from napari_sputum.core.cells import Cells, Outline
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.polygons import mask_of, polygon_of
+from napari_sputum.core.truth import pixel_truth
+from napari_sputum.core.vocabulary import EXPORTS
 from napari_sputum.io.datasets import read_dataset
 from napari_sputum.io.imports import adopt, read_truth
 
@@ -168,11 +169,11 @@ def test_exports_come_back_as_ground_truth_pixel_for_pixel(out, corrected, field
     notes = adopt(imported, Annotations(), whole, other.cells.centres, checked=True)
     back = finish(other.picture, other.cells, other.settings, other.model, notes)
     assert np.array_equal(back.labels(), corrected.labels())
-    assert np.array_equal(notes.pixel_truth([whole])[0].nucleus == 1, corrected.labels()[1] > 0)
+    assert np.array_equal(pixel_truth(notes, [whole])[0].nucleus == 1, corrected.labels()[1] > 0)
     assert [verdict.label for verdict in notes.verdicts] == ["macrophage"] * path.endswith("json")
     assert (
-        adopt(imported, Annotations(), whole, other.cells.centres, checked=False).pixel_truth(
-            [whole]
+        pixel_truth(
+            adopt(imported, Annotations(), whole, other.cells.centres, checked=False), [whole]
         )
         == []
     )

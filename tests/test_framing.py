@@ -7,8 +7,8 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 import napari_sputum as sputum
-from napari_sputum.core.arrays import Box
 from napari_sputum.core.field import white_point
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import Picture
 
 

@@ -8,7 +8,7 @@ from scipy import ndimage
 from sklearn.datasets import load_sample_images
 
 import napari_sputum as sputum
-from napari_sputum.core.arrays import Box
+from napari_sputum.core.geometry import Box
 from napari_sputum.io.images import open_picture
 from napari_sputum.models.bundle import Bundle
 

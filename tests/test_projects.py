@@ -13,7 +13,7 @@ import pytest
 import napari_sputum as sputum
 from napari_sputum.analysis import edits
 from napari_sputum.core.annotations import Annotations, Specimen
-from napari_sputum.project.editor import Workbook
+from napari_sputum.project.editor import ProjectEditor
 from napari_sputum.project.project import Project
 
 
@@ -25,10 +25,10 @@ def notes(result):
 
 @pytest.fixture
 def saved(folder, notes):
-    book = Workbook(Project(folder), pytest.fail)
-    book.annotate(book.project.picture("a.png"), notes)
-    book.update(specimens={"P7": Specimen(category="atypical", note="=SUM(A1)")})
-    assert book.close()
+    editor = ProjectEditor(Project(folder), pytest.fail)
+    editor.annotate(editor.project.picture("a.png"), notes)
+    editor.update(specimens={"P7": Specimen(category="atypical", note="=SUM(A1)")})
+    assert editor.close()
     return folder
 
 
@@ -62,7 +62,7 @@ def test_analyze_applies_a_projects_corrections_and_leaves_them_alone(cli, saved
 
 
 def test_a_second_window_cannot_overwrite_the_first(saved, notes):
-    first, second = (Workbook(Project(saved), pytest.fail) for _ in range(2))
+    first, second = (ProjectEditor(Project(saved), pytest.fail) for _ in range(2))
     assert "another window" in second.refusal
     with pytest.raises(sputum.InputError, match="another window"):
         second.annotate(second.project.picture("a.png"), Annotations())
@@ -79,14 +79,14 @@ def test_a_full_disk_leaves_the_last_save_whole_and_is_tried_again(saved, notes,
         raise OSError(errno.ENOSPC, "No space left on device")
 
     reports = []
-    book = Workbook(Project(saved), reports.append)
+    editor = ProjectEditor(Project(saved), reports.append)
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
-        book.annotate(book.project.picture("a.png"), changed := notes.but(specimen="P8"))
-        assert not book.close()
+        editor.annotate(editor.project.picture("a.png"), changed := notes.replace(specimen="P8"))
+        assert not editor.close()
         assert "No space left" in reports[0]
         assert Project(saved).annotations("a.png") == notes
-    assert book.close()
+    assert editor.close()
     assert Project(saved).annotations("a.png") == changed
     assert not list(saved.rglob(".*.json"))
 
@@ -94,10 +94,10 @@ def test_a_full_disk_leaves_the_last_save_whole_and_is_tried_again(saved, notes,
 def test_a_killed_process_has_saved_its_work_and_frees_the_project(saved):
     script = (
         "import pathlib, sys, time\n"
-        "from napari_sputum.project.editor import Project, Workbook\n"
-        "book = Workbook(Project(pathlib.Path(sys.argv[1])), print)\n"
-        "image = book.project.picture('a.png')\n"
-        "book.annotate(image, book.project.annotations(image).but(specimen='P9'))\n"
+        "from napari_sputum.project.editor import Project, ProjectEditor\n"
+        "editor = ProjectEditor(Project(pathlib.Path(sys.argv[1])), print)\n"
+        "image = editor.project.picture('a.png')\n"
+        "editor.annotate(image, editor.project.annotations(image).replace(specimen='P9'))\n"
         "print('edited', flush=True); time.sleep(60)"
     )
     with subprocess.Popen([sys.executable, "-c", script, saved], stdout=subprocess.PIPE) as process:
@@ -112,17 +112,17 @@ def test_a_killed_process_has_saved_its_work_and_frees_the_project(saved):
 
 
 def test_undo_and_redo_walk_through_the_edits(saved, notes):
-    book = Workbook(Project(saved), pytest.fail)
+    editor = ProjectEditor(Project(saved), pytest.fail)
     for name in ("a.png", "b.png"):
-        book.annotate(book.project.picture(name), Annotations(specimen=name))
-    assert [book.undo().picture.name, book.undo().picture.name, book.undo()] == [
+        editor.annotate(editor.project.picture(name), Annotations(specimen=name))
+    assert [editor.undo().picture.name, editor.undo().picture.name, editor.undo()] == [
         "b.png",
         "a.png",
         None,
     ]
-    assert book.project.annotations("a.png") == notes
-    book.redo()
-    book.close()
+    assert editor.project.annotations("a.png") == notes
+    editor.redo()
+    editor.close()
     assert [Project(saved).annotations(name).specimen for name in ("a.png", "b.png")] == [
         "a.png",
         None,
@@ -139,17 +139,17 @@ def test_a_read_only_folder_keeps_its_annotations_with_the_users_data(folder, no
             mkdir(path, *arguments, **options)
 
         patch.setattr(Path, "mkdir", refusing)
-        book = Workbook(Project(folder), pytest.fail)
-        book.annotate(book.project.picture("a.png"), notes)
-        book.close()
+        editor = ProjectEditor(Project(folder), pytest.fail)
+        editor.annotate(editor.project.picture("a.png"), notes)
+        editor.close()
     assert not (folder / "sputum-project").exists()
     assert np.sum(sputum.analyze(folder / "a.png").table.verdict != "") == 2
 
 
 def test_a_renamed_folder_keeps_its_specimens_category(folder, tmp_path):
-    book = Workbook(Project(folder), pytest.fail)
-    book.update(specimens={"smear": Specimen(category="suspicious")})
-    book.close()
+    editor = ProjectEditor(Project(folder), pytest.fail)
+    editor.update(specimens={"smear": Specimen(category="suspicious")})
+    editor.close()
     sputum.analyze_files(folder.rename(tmp_path / "renamed"), tmp_path / "out", 0.25)
     assert pd.read_csv(tmp_path / "out" / "specimens.csv").iloc[0].tolist()[:2] == [
         "smear",
@@ -161,53 +161,53 @@ def test_a_project_around_another_takes_over_its_work(saved, notes):
     (outer := Project(saved.parent)).rescan(subfolders=True)
     assert outer.annotations("smear/a.png") == notes
     assert outer.state.specimens["P7"].category == "atypical"
-    book = Workbook(outer, pytest.fail)
-    book.annotate(outer.picture("smear/a.png"), notes.but(verdicts=()))
-    book.close()
+    editor = ProjectEditor(outer, pytest.fail)
+    editor.annotate(outer.picture("smear/a.png"), notes.replace(verdicts=()))
+    editor.close()
     assert set(sputum.analyze(saved / "a.png").table.verdict) == {""}
 
 
 def test_undo_never_writes_onto_a_replaced_image(saved, notes):
-    book = Workbook(Project(saved), pytest.fail)
-    book.annotate(book.project.picture("a.png"), Annotations())
+    editor = ProjectEditor(Project(saved), pytest.fail)
+    editor.annotate(editor.project.picture("a.png"), Annotations())
     shutil.copyfile(saved / "b.png", saved / "a.png")
-    book.undo()
-    book.close()
+    editor.undo()
+    editor.close()
     assert not Project(saved).annotations("a.png").has_labels
 
 
 def test_python_uses_a_projects_settings_as_the_dock_does(saved):
-    book = Workbook(Project(saved), pytest.fail)
-    book.update(settings=(paper := sputum.Settings.preset("paper")))
-    book.close()
+    editor = ProjectEditor(Project(saved), pytest.fail)
+    editor.update(settings=(paper := sputum.Settings.preset("paper")))
+    editor.close()
     assert sputum.analyze(saved / "a.png").settings == paper
     assert sputum.analyze(saved / "a.png", settings="default").settings != paper
 
 
 def test_a_trained_model_is_never_lost_to_the_bundled_one_or_to_damage(saved, dataset):
-    book = Workbook(Project(saved), pytest.fail)
+    editor = ProjectEditor(Project(saved), pytest.fail)
     for model in (sputum.train(dataset)[0], sputum.Model(), sputum.Model()):
-        book.use_model(model)
-    book.close()
-    (store := book.project.store).joinpath("model.npz").write_bytes(b"torn")
-    book = Workbook(Project(saved), pytest.fail)
-    assert "model.npz" in book.model_problem
-    book.use_model(book.earlier_model())
-    book.close()
-    assert Project(saved).model().lesson
+        editor.use_model(model)
+    editor.close()
+    (store := editor.project.store).joinpath("model.npz").write_bytes(b"torn")
+    editor = ProjectEditor(Project(saved), pytest.fail)
+    assert "model.npz" in editor.model_problem
+    editor.use_model(editor.earlier_model())
+    editor.close()
+    assert Project(saved).model().adapter
     assert (store / "model.kept-1.npz").read_bytes() == b"torn"
 
 
 def test_an_own_class_keeps_its_call_through_an_exported_data_set(folder, result, tmp_path):
-    book, notes = Workbook(Project(folder), pytest.fail), Annotations(pixel_size=0.25)
+    editor, notes = ProjectEditor(Project(folder), pytest.fail), Annotations(pixel_size=0.25)
     for label, rows in (("carcinoma", [0, 1, 2]), ("benign", [3, 4, 5])):
         notes = edits.judge(result, notes, rows, label)
-    book.annotate(book.project.picture("a.png"), notes)
-    book.flush()
+    editor.annotate(editor.project.picture("a.png"), notes)
+    editor.flush()
     with pytest.raises(sputum.InputError, match="whether the class 'carcinoma' counts as"):
         sputum.train(folder)
-    book.update(classes={"carcinoma": "malignant"})
-    book.close()
+    editor.update(classes={"carcinoma": "malignant"})
+    editor.close()
     sputum.analyze_files(folder / "a.png", tmp_path / "out", formats=["dataset"])
     for source in (folder, tmp_path / "out" / "dataset"):
-        assert sputum.train(source)[0].lesson.classes["carcinoma"] == "malignant"
+        assert sputum.train(source)[0].adapter.classes["carcinoma"] == "malignant"

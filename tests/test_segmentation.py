@@ -9,11 +9,11 @@ from sklearn.metrics import adjusted_rand_score
 import napari_sputum as sputum
 from napari_sputum.core.field import Field
 from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages.segmentation import segment
 from napari_sputum.stages.segmentation.active_contour import evolve
 from napari_sputum.stages.segmentation.fuzzy_c_means import fuzzy_c_means
 from napari_sputum.stages.segmentation.hopfield import hopfield
 from napari_sputum.stages.segmentation.mean_shift import enhance, find_modes
+from napari_sputum.stages.segmentation.stage import segment
 from napari_sputum.stages.settings import DetectionMethod, SegmentationMethod, SegmentationSettings
 
 METHODS = get_args(SegmentationMethod)

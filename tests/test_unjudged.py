@@ -11,6 +11,7 @@ import napari_sputum as sputum
 from napari_sputum.analysis import edits, pipeline
 from napari_sputum.core import picture
 from napari_sputum.core.annotations import Annotations
+from napari_sputum.core.cells import Areas
 from napari_sputum.models import quality
 from napari_sputum.models.bundle import Bundle
 
@@ -70,7 +71,7 @@ def test_workers_report_the_area(folder, tmp_path):
 
 
 def test_a_foreign_picture_is_cautioned_even_without_cells(monkeypatch):
-    monkeypatch.setattr(quality, "areas", lambda *_: quality.Areas(1, 0.9, 0.8))
+    monkeypatch.setattr(quality, "areas", lambda *_: Areas(1, 0.9, 0.8))
     result = sputum.analyze(np.full((300, 300, 3), 230, np.uint8), 0.25)
     assert result.summary == "No cells found."
     assert result.cautions == ["80% of the image does not look like Pap-stained cytology."]

@@ -10,21 +10,23 @@ import pandas as pd
 from napari_sputum.analysis.pipeline import finish, measure_picture
 from napari_sputum.analysis.result import Result
 from napari_sputum.batch.runs import Batch, Job, Outcome, jobs_for, open_job, outcome_of
-from napari_sputum.core.arrays import Progress, no_progress
 from napari_sputum.core.errors import InputError, NeedsLabels
 from napari_sputum.core.picture import Picture, check_pixel_size
-from napari_sputum.evaluation import EXPERIMENTS, run_experiment, save_findings
+from napari_sputum.core.progress import Progress, no_progress
+from napari_sputum.core.vocabulary import EXPERIMENTS
 from napari_sputum.evaluation import autotune as tuning
-from napari_sputum.evaluation.study import Finding, Study
-from napari_sputum.export import check_formats, write_outcomes
-from napari_sputum.export.folder import WORK_FOLDER
-from napari_sputum.io.datasets import read_dataset, reporting_split
+from napari_sputum.evaluation.experiments import run_experiment
+from napari_sputum.evaluation.findings import Finding, save_findings
+from napari_sputum.evaluation.study import Study
+from napari_sputum.exports.folder import WORK_FOLDER
+from napari_sputum.exports.outcomes import check_formats, write_outcomes
 from napari_sputum.io.images import open_picture
 from napari_sputum.io.models import load_model
 from napari_sputum.models.scale import estimated_size, require_scale
+from napari_sputum.project.labelled import read_labelled, reporting_split
 from napari_sputum.project.project import Project
-from napari_sputum.stages.classification.model import Model
 from napari_sputum.stages.detection.colours import Colours
+from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import Settings
 from napari_sputum.training.teaching import Gain, fit_afresh, teach
 
@@ -57,8 +59,8 @@ def settings_and_model(
         return project.state.settings, project.model()
     model = _model(model)
     if isinstance(settings, str):
-        return model.bundle.settings(settings), model
-    return settings or model.settings or model.bundle.settings(), model
+        return model.preset(settings), model
+    return settings or model.settings or model.preset(), model
 
 
 def _are_crops(inputs: list[Path], single_cell: bool) -> bool:
@@ -125,7 +127,7 @@ def estimate_pixel_size(image: Any, *, model: Model | str | Path | None = None) 
     return estimated_size(picture, _model(model).bundle)
 
 
-def export(result: Result, out: str | Path, formats: Iterable[str] = ()) -> None:
+def export(result: Result, out: str | Path, formats: str | Iterable[str] = ()) -> None:
     """Write what `napari-sputum analyze` writes, with any further `formats`."""
     name, path = result.picture.name, result.picture.path
     outcome = Outcome(name, result.annotations.specimen or name, result, " ".join(result.cautions))
@@ -145,7 +147,7 @@ def analyze_files(
     *,
     model: Model | str | Path | None = None,
     single_cell: bool = False,
-    formats: Iterable[str] = (),
+    formats: str | Iterable[str] = (),
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress = no_progress,
@@ -196,7 +198,7 @@ def train(
 
     folders = _paths(datasets)
     settings, model = settings_and_model(folders, settings, model)
-    images = [image for folder in folders for image in read_dataset(folder, "train", pixel_size)]
+    images = [image for folder in folders for image in read_labelled(folder, "train", pixel_size)]
     study = Study(images, settings, model, progress)
     if settings.detection.method == "bayes" and any(image.pixels() for image in images):
         colours = Colours.pooled(map(painted_colours, study.samples()))
@@ -229,7 +231,7 @@ def evaluate(
     """
     folder = Path(dataset)
     images = (
-        read_dataset(folder, split, pixel_size) if split else reporting_split(folder, pixel_size)
+        read_labelled(folder, split, pixel_size) if split else reporting_split(folder, pixel_size)
     )
     study = Study(images, *settings_and_model([Path(dataset)], settings, model), progress)
     findings, skipped = [], {}
@@ -257,7 +259,7 @@ def autotune(
     progress: Progress = no_progress,
 ) -> tuning.Tuning:
     """Search the `detection` or `segmentation` settings on a project, or a data set's `train`."""
-    images = read_dataset(Path(dataset), "train", pixel_size)
+    images = read_labelled(Path(dataset), "train", pixel_size)
     return tuning.autotune(
         Study(images, *settings_and_model([Path(dataset)], settings, model), progress), stage
     )

@@ -11,13 +11,12 @@ import typer
 from typer import Argument, Option
 
 from napari_sputum import __version__
-from napari_sputum.core.catalogue import EXPORTS, NOTICE
 from napari_sputum.core.errors import REFUSALS, InputError, explain
-from napari_sputum.evaluation import EXPERIMENTS
+from napari_sputum.core.vocabulary import EXPERIMENTS, EXPORTS, NOTICE
 
 if TYPE_CHECKING:
     from napari_sputum.io.settings_files import Recipe
-    from napari_sputum.stages.classification.model import Model
+    from napari_sputum.stages.model import Model
 
 app = typer.Typer(
     help="Find, measure and rank cells in Papanicolaou-stained cytology.\n\n"
@@ -55,7 +54,7 @@ def _recipe(
     from napari_sputum.io.models import load_model
     from napari_sputum.io.settings_files import Recipe, load_recipe
     from napari_sputum.models.bundle import Bundle
-    from napari_sputum.stages.classification.model import Model
+    from napari_sputum.stages.model import Model
 
     if preset and file:
         raise InputError("Give --preset or --settings, not both.")
@@ -127,7 +126,7 @@ def analyze(
             recipe.settings,
             model=chosen,
             single_cell=single_cell or recipe.single_cell,
-            formats=export.split(","),
+            formats=export,
             workers=workers,
             scheduler=scheduler,
             progress=progress,

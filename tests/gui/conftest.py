@@ -14,7 +14,7 @@ class User:
         self.viewer, self.qtbot, self.heard = viewer, qtbot, []
         self.dock = viewer.window.add_plugin_dock_widget("napari-sputum", "Sputum cytology")[1]
         self.session, self.layers = self.dock.session, self.dock.viewport.layers
-        self.session.said.connect(self.heard.append)
+        self.session.message.connect(self.heard.append)
         viewer.window.resize(1366, 768)
         self.dock.window().activateWindow()
         qtbot.waitUntil(self.dock.isActiveWindow)

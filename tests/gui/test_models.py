@@ -8,6 +8,7 @@ import pytest
 from qtpy.QtWidgets import QDoubleSpinBox, QFileDialog
 
 from napari_sputum.models.bundle import Bundle
+from napari_sputum.stages.settings import Settings
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 
@@ -60,7 +61,7 @@ def test_choosing_networks_brings_their_defaults(other_bundle, user, folder, mon
     box.setCurrentIndex(box.findText("From a folder…"))
     box.activated.emit(box.currentIndex())
     assert (user.wait().model.bundle, box.currentText()) == (other_bundle, "Other")
-    cervical = Bundle.named("cervical").settings()
+    cervical = Settings.for_bundle(Bundle.named("cervical"))
     settings = user.choose(box, "Cervical").settings
     assert settings.changes_from(cervical) == {"segmentation.cytoplasm_reach": 1.5}
 

@@ -97,7 +97,7 @@ def test_verdicts_teach_the_model_and_everything_returns_on_reopening(user, revi
         if position == 1:
             user.click(review.retrain)
             assert "So far: 2 macrophage" in user.message
-            assert user.session.model.lesson is None
+            assert user.session.model.adapter is None
     assert review.gallery.current == 14
     expected = [call.replace("malignant", "macrophage") for call in calls]
     assert listed(review, "verdict")[:15].tolist() == [*expected, ""]
@@ -107,7 +107,7 @@ def test_verdicts_teach_the_model_and_everything_returns_on_reopening(user, revi
     user.tab("Project")
     assert user.click(user.dock.teach.back).table.score.max() == before
     taught = user.click(user.dock.teach.back)
-    assert taught.model.lesson
+    assert taught.model.adapter
     user.choose(user.dock.specimen.category, "Atypical")
     user.qtbot.keyClicks(user.dock.specimen.note, "bad, maybe.")
     assert "macrophage" in user.dock.specimen.counts.text()
@@ -190,5 +190,5 @@ def test_a_slide_is_previewed_screened_and_reviewed(user, tmp_path, monkeypatch)
     user.tab("Annotate")
     user.click(user.dock.correct.tools["Delete"])
     assert len(user.drag((y, x)).cells) == len(whole.cells) - 1
-    user.session.book.flush()
+    user.session.editor.flush()
     assert len(sputum.analyze(path).cells) == len(whole.cells) - 1

@@ -4,12 +4,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from napari_sputum.core.annotations import Annotations
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.cells import NUCLEUS, Cells, Outline, draw
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import Picture
 from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages.features import measure, with_embedding, with_reasons
-from napari_sputum.stages.segmentation import Segmentation
+from napari_sputum.stages.features.stage import measure, with_embedding, with_reasons
+from napari_sputum.stages.segmentation.method import Segmentation
 from napari_sputum.stages.settings import Settings
 
 SAME_NUCLEUS = 3.0

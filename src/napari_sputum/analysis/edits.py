@@ -5,9 +5,10 @@ from scipy import ndimage
 
 from napari_sputum.analysis.result import Result
 from napari_sputum.core.annotations import DRAFT, PAINTS, Annotations, Verdict
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.cells import CYTOPLASM, NUCLEUS, Outline
 from napari_sputum.core.errors import InputError
+from napari_sputum.core.geometry import Box
 from napari_sputum.models.networks.crop import outline_nucleus
 from napari_sputum.models.networks.field import cell_radius, enlarge, field_maps, source_positions
 
@@ -27,7 +28,7 @@ def judge(result: Result, notes: Annotations, rows: list[int], label: str | None
     ]
     on = result.verdict_rows(notes)
     others = [verdict for verdict, row in zip(notes.verdicts, on, strict=True) if row not in rows]
-    return notes.but(verdicts=(*others, *fresh))
+    return notes.replace(verdicts=(*others, *fresh))
 
 
 def replace(
@@ -54,7 +55,7 @@ def replace(
         for label in labels
         if len(labels) == 1
     ]
-    return notes.but(
+    return notes.replace(
         drawn=(*drawn, *outlines), removed=tuple(removed), verdicts=(*notes.verdicts, *carried)
     )
 
@@ -147,8 +148,8 @@ def repainted(parts: Array, box: Box) -> Outline:
 def redraw(notes: Annotations, old: Outline, new: Outline) -> Annotations:
     """Change a cell that a person drew. Its verdict stays with it."""
     y, x = new.centre
-    verdicts = [v.but(y=y, x=x, outline=new) if v.outline == old else v for v in notes.verdicts]
-    return notes.but(
+    verdicts = [v.replace(y=y, x=x, outline=new) if v.outline == old else v for v in notes.verdicts]
+    return notes.replace(
         drawn=tuple(new if one == old else one for one in notes.drawn), verdicts=tuple(verdicts)
     )
 

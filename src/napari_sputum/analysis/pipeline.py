@@ -12,16 +12,18 @@ import numpy as np
 from napari_sputum.analysis.corrections import corrected
 from napari_sputum.analysis.result import Result
 from napari_sputum.core.annotations import Annotations
-from napari_sputum.core.arrays import Box, Progress, no_progress
-from napari_sputum.core.cells import Cells
+from napari_sputum.core.cells import Areas, Cells
 from napari_sputum.core.field import GLASS, Field
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import Picture
+from napari_sputum.core.progress import Progress, no_progress, part
 from napari_sputum.models import quality
 from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages.classification.model import Model
-from napari_sputum.stages.detection import Detection, detect
-from napari_sputum.stages.features import measure, with_embedding, with_reasons
-from napari_sputum.stages.segmentation import Segmentation, nothing, segment
+from napari_sputum.stages.detection.stage import Detection, detect
+from napari_sputum.stages.features.stage import measure, with_embedding, with_reasons
+from napari_sputum.stages.model import Model
+from napari_sputum.stages.segmentation.method import Segmentation, nothing
+from napari_sputum.stages.segmentation.stage import segment
 from napari_sputum.stages.settings import Settings
 
 Value = TypeVar("Value")
@@ -87,11 +89,6 @@ class Stages:
         return self._cached("measurement", upstream_key(settings, model), compute)
 
 
-def part(progress: Progress, start: float, end: float) -> Progress:
-    """The progress callback of one step of a longer job."""
-    return lambda share: progress(start + share * (end - start))
-
-
 def tiles(picture: Picture) -> list[Box]:
     """The pieces in which an image is analysed: one, unless it is a slide."""
     if not picture.is_slide:
@@ -121,7 +118,7 @@ def measure_tile(
     if picture.is_slide:
         picture.check_whole_cell(single_cell)
         if picture.is_bare_glass(tile):
-            glass = quality.Areas(tile.area * picture.scale**2 / 1e6)
+            glass = Areas(tile.area * picture.scale**2 / 1e6)
             return dataclasses.replace(no_cells(settings, model.bundle), areas=glass)
     return stages_for(picture, tile, single_cell).measure(settings, model, progress)
 

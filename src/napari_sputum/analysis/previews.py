@@ -4,11 +4,12 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from napari_sputum.analysis.result import Result
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.boundaries import longest_loop
-from napari_sputum.core.catalogue import DEBRIS, colour_of
 from napari_sputum.core.cells import NUCLEUS, Outline
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import Picture
+from napari_sputum.core.vocabulary import DEBRIS, colour_of
 
 THUMBNAIL_WIDTH = 40.0
 """µm. Every thumbnail shows the same width, so that sizes can be compared at a glance."""

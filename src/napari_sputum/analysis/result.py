@@ -10,16 +10,16 @@ import pandas as pd
 
 from napari_sputum.analysis.corrections import cells_at, verdict_rows
 from napari_sputum.core.annotations import Annotations
-from napari_sputum.core.arrays import Array, Box
-from napari_sputum.core.catalogue import ARTEFACT, CALLS, CELL_TYPES, DEBRIS, FEATURES, UNSURE
-from napari_sputum.core.cells import Cells
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.cells import Areas, Cells
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import GUESSED, Picture
-from napari_sputum.models.quality import Areas
+from napari_sputum.core.vocabulary import ARTEFACT, CALLS, CELL_TYPES, DEBRIS, FEATURES, UNSURE
 from napari_sputum.models.scale import doubt_about, estimated_size
-from napari_sputum.stages.classification import classify, score_cells
 from napari_sputum.stages.classification.flags import flag
-from napari_sputum.stages.classification.model import Model
 from napari_sputum.stages.classification.type_matrix import types_for
+from napari_sputum.stages.model import Model
+from napari_sputum.stages.scoring import classify, score_cells
 from napari_sputum.stages.settings import Settings
 
 MUCH_UNJUDGED = 0.25
@@ -186,7 +186,7 @@ class Result:
             notes.append(doubt)
         if unjudged := self._caution_about_areas():
             notes.append(unjudged)
-        if changed := self.model.departures(self.settings):
+        if changed := self.model.changed_since_fit(self.settings):
             more = f" and {len(changed) - 2} more" if len(changed) > 2 else ""
             notes.append(
                 f"Scores are uncalibrated after changes to {', '.join(changed[:2])}{more}."

@@ -6,16 +6,16 @@ from typing import NamedTuple
 from napari_sputum.analysis.pipeline import finish, measure_picture, upstream_key
 from napari_sputum.analysis.result import Result
 from napari_sputum.batch.runs import Batch, Job
-from napari_sputum.core.arrays import Progress
 from napari_sputum.core.cells import Cells
 from napari_sputum.core.errors import InputError
 from napari_sputum.core.picture import Picture
+from napari_sputum.core.progress import Progress
 from napari_sputum.project.project import Project
-from napari_sputum.stages.classification.model import Model
+from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import Settings
 
 
-class Shelf(NamedTuple):
+class ProjectResults(NamedTuple):
     """A snapshot, so that a background job is not disturbed by what the user does meanwhile."""
 
     project: Project

@@ -9,20 +9,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from napari_sputum.analysis.pipeline import finish, measure_tile, part, tiles
+from napari_sputum.analysis.pipeline import finish, measure_tile, tiles
 from napari_sputum.analysis.result import Result
 from napari_sputum.batch import workers as backends
 from napari_sputum.core.annotations import Annotations, Specimen
-from napari_sputum.core.arrays import Box, Progress, core_count, no_progress
-from napari_sputum.core.catalogue import CountsAs
 from napari_sputum.core.cells import Cells
 from napari_sputum.core.errors import REFUSALS, Cancelled, InputError, explain
+from napari_sputum.core.geometry import Box
+from napari_sputum.core.parallel import core_count
 from napari_sputum.core.picture import Picture
+from napari_sputum.core.progress import Progress, no_progress, part
+from napari_sputum.core.vocabulary import CountsAs
 from napari_sputum.io.images import name_images, open_picture
 from napari_sputum.models.scale import require_scale
 from napari_sputum.project.project import Project, State, default_specimen
-from napari_sputum.project.result_store import Cache
-from napari_sputum.stages.classification.model import Model
+from napari_sputum.project.result_store import ResultStore
+from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import Settings
 
 Watcher = Callable[[Picture, list[Cells]], None]
@@ -104,8 +106,8 @@ class Batch:
     scheduler: str | None = None
 
     @cached_property
-    def cache(self) -> Cache:
-        return Cache(self.cache_folder, self.settings, self.model, self.single_cell)
+    def cache(self) -> ResultStore:
+        return ResultStore(self.cache_folder, self.settings, self.model, self.single_cell)
 
     def run(
         self, jobs: list[Job], progress: Progress = no_progress, so_far: Watcher | None = None

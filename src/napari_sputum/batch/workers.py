@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_sputum.analysis.pipeline import measure_tile
-from napari_sputum.core.arrays import Box, core_count
 from napari_sputum.core.cells import Cells
 from napari_sputum.core.errors import InputError
+from napari_sputum.core.geometry import Box
+from napari_sputum.core.parallel import core_count
 from napari_sputum.core.picture import Picture
 from napari_sputum.io.images import content_hash, open_picture
 from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages.classification.model import Model
 from napari_sputum.stages.detection.colours import Colours
+from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import Settings
 
 MEMORY_FOR_A_WORKER = 1_000_000_000

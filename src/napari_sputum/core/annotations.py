@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.cells import NUCLEUS, Outline
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import ScaleSource, check_pixel_size
-from napari_sputum.core.truth import UNKNOWN, PixelTruth
 
 PAINTS = {"background": 1, "cytoplasm": 2, "nucleus": 3, "debris": 4}
 DRAFT = len(PAINTS)
@@ -47,7 +47,7 @@ class Stored(BaseModel):
         val_json_bytes="base64",
     )
 
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
 
@@ -100,7 +100,7 @@ class Annotations(Stored):
                 tiles[box] = Outline.tight(pixels, box)
                 if not pixels.any():
                     del tiles[box]
-        return self.but(painting=tuple(tiles.values()))
+        return self.replace(painting=tuple(tiles.values()))
 
     def checked(self, window: Box) -> Array:
         """`PAINTS` where a person painted or drew a cell. Drafts count as unpainted."""
@@ -111,14 +111,6 @@ class Annotations(Stored):
                 parts, under = outline.over(shared), paint[shared.within(window)]
                 np.copyto(under, parts + PAINTS["background"], where=(parts > 0) & (under == 0))
         return paint
-
-    def pixel_truth(self, windows: list[Box]) -> list[PixelTruth]:
-        """For those of the windows in which anything is `checked`."""
-        cell, nucleus = np.array([[UNKNOWN, 0, 1, 1, 0], [UNKNOWN, 0, 0, 1, UNKNOWN]], np.int8)
-        boxes = [outline.box for outline in (*self.painting, *self.drawn)]
-        touched = [w for w in windows if any(box.clipped(w).area for box in boxes)]
-        paints = ((window, self.checked(window)) for window in touched)
-        return [PixelTruth(w, cell[paint], nucleus[paint]) for w, paint in paints if paint.any()]
 
 
 class Specimen(Stored):

@@ -54,3 +54,8 @@ def check_format(stored: object, current: int) -> None:
             f"it has the later format {stored}, and this version reads up to {current}; "
             "update napari-sputum"
         )
+
+
+def check_finite(arrays: dict[str, Array]) -> None:
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise InputError("some of its numbers are not finite")

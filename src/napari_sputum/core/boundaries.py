@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array, Box, compiled
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.geometry import Box
+from napari_sputum.core.parallel import compiled
 
 
 @compiled

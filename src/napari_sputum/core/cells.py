@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from napari_sputum.core.arrays import Array, Box
-from napari_sputum.models.quality import Areas
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.geometry import Box
 
 CYTOPLASM, NUCLEUS = 1, 2
 
@@ -63,6 +63,14 @@ def draw(outlines: Sequence[Outline], numbers: Array, window: Box) -> tuple[Arra
         np.copyto(cells[at], number, where=(parts > 0) & free)
         np.copyto(nuclei[at], number, where=(parts == NUCLEUS) & free)
     return cells, nuclei
+
+
+class Areas(NamedTuple):
+    examined_mm2: float = 0.0
+    """All that was looked at, with bare glass and what could not be judged."""
+    unjudged_mm2: float = 0.0
+    foreign_mm2: float = 0.0
+    """The part of the unjudged area that is not Pap cytology."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """The errors that users are meant to read."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from json import JSONDecodeError
 from pathlib import Path
@@ -20,6 +20,14 @@ class Cancelled(Exception):
 
 REFUSALS = (InputError, OSError, MemoryError)
 """Errors that are no fault of the code, and so get a message and no traceback."""
+
+
+def check_known(names: Iterable[str], known: Collection[str], what: str) -> None:
+    """Raise an `InputError` that names all the unknown ones, and the choices."""
+    if unknown := [f"'{name}'" for name in dict.fromkeys(names) if name not in known]:
+        raise InputError(
+            f"There is no {what} {' or '.join(unknown)}; choose from {', '.join(known)}."
+        )
 
 
 def explain(error: BaseException) -> str:

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 from PIL import Image
 
-from napari_sputum.core.arrays import Array, Box, compiled
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.geometry import Box
+from napari_sputum.core.parallel import compiled
 
 GLASS = 245
 """The level of bare glass after white balance; it leaves room for brighter pixels."""

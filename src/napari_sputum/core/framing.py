@@ -11,8 +11,9 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.field import Colour
+from napari_sputum.core.geometry import Box
 
 SMALLEST_SIDE = 200
 """A smaller picture is a crop, in which one cell's border can pass for a frame."""

@@ -9,10 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.errors import InputError, reading
 from napari_sputum.core.field import Colour, Field, white_point
 from napari_sputum.core.framing import Framing
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.pixels import Plane, check_stain, full_scale, to_bytes
 
 PIXEL_SIZES = (0.05, 2.0)

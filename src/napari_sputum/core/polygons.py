@@ -3,8 +3,9 @@
 import numpy as np
 import shapely
 
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.boundaries import rings_of
+from napari_sputum.core.geometry import Box
 
 
 def polygon_of(mask: Array, box: Box) -> shapely.Geometry:

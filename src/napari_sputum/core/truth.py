@@ -2,17 +2,17 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from napari_sputum.core.arrays import Array, Box
-from napari_sputum.core.catalogue import BENIGN, DEBRIS, MALIGNANT
+from napari_sputum.core.annotations import Annotations
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.errors import InputError
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import Picture
-
-if TYPE_CHECKING:
-    from napari_sputum.core.annotations import Annotations
+from napari_sputum.core.vocabulary import BENIGN, DEBRIS, MALIGNANT
 
 UNKNOWN = -1
 
@@ -36,6 +36,15 @@ class PixelTruth(NamedTuple):
     nucleus: Array
 
 
+def pixel_truth(annotations: Annotations, windows: list[Box]) -> list[PixelTruth]:
+    """For those of the windows in which anything is `checked`."""
+    cell, nucleus = np.array([[UNKNOWN, 0, 1, 1, 0], [UNKNOWN, 0, 0, 1, UNKNOWN]], np.int8)
+    boxes = [outline.box for outline in (*annotations.painting, *annotations.drawn)]
+    touched = [w for w in windows if any(box.clipped(w).area for box in boxes)]
+    paints = ((window, annotations.checked(window)) for window in touched)
+    return [PixelTruth(w, cell[paint], nucleus[paint]) for w, paint in paints if paint.any()]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class LabelledImage:
     """What people have said about an image."""
@@ -56,7 +65,7 @@ class LabelledImage:
     """
     complete: bool = True
     """Whether the marks name every abnormal cell, so that an image without one is negative."""
-    annotations: "Annotations | None" = None
+    annotations: Annotations | None = None
     """A project's corrections."""
     kind: str = ""
     """Of a field as a whole: its slide's `positive` or `negative`, or its cells' class."""

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_sputum.core.arrays import Progress, no_progress
 from napari_sputum.core.errors import InputError, NeedsLabels
+from napari_sputum.core.progress import Progress, no_progress
 from napari_sputum.evaluation.metrics import confusion, rates
 from napari_sputum.evaluation.study import Sample, Study, group_of
 from napari_sputum.stages.classification.classifier import folds
-from napari_sputum.stages.classification.model import Model
+from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import Settings, choices, declared, details
 
 LEFT_ALONE = {

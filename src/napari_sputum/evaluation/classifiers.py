@@ -9,8 +9,9 @@ import pandas as pd
 
 from napari_sputum.core.arrays import Array
 from napari_sputum.core.errors import NeedsLabels
+from napari_sputum.evaluation.findings import Finding
 from napari_sputum.evaluation.metrics import auc, confusion, interval, rates, ratio, roc
-from napari_sputum.evaluation.study import Finding, Study
+from napari_sputum.evaluation.study import Study
 from napari_sputum.stages.classification.classifier import Classifier, folds
 from napari_sputum.stages.settings import ClassificationMethod, ClassificationSettings
 

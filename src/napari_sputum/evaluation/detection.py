@@ -9,14 +9,18 @@ from typing import TYPE_CHECKING, get_args
 import numpy as np
 import pandas as pd
 
-from napari_sputum.core.arrays import Array, bands, compiled, in_parallel
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.errors import NeedsLabels
 from napari_sputum.core.field import GLASS, Field
+from napari_sputum.core.parallel import bands, compiled, in_parallel
+from napari_sputum.evaluation.findings import Finding
 from napari_sputum.evaluation.metrics import rates
-from napari_sputum.evaluation.study import Finding, Sample, Study, group_of
+from napari_sputum.evaluation.study import Sample, Study, group_of
 from napari_sputum.stages.classification.classifier import folds
-from napari_sputum.stages.detection import FULL, bayes, method_of
+from napari_sputum.stages.detection import bayes
 from napari_sputum.stages.detection.colours import Colours, unpack
+from napari_sputum.stages.detection.method import FULL
+from napari_sputum.stages.detection.stage import method_of
 from napari_sputum.stages.settings import Bins, DetectionSettings
 
 if TYPE_CHECKING:

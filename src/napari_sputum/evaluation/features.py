@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from napari_sputum.core.catalogue import BENIGN, COLOURS, FEATURES, MALIGNANT, PAPER_FEATURES
 from napari_sputum.core.errors import InputError
+from napari_sputum.core.vocabulary import BENIGN, COLOURS, FEATURES, MALIGNANT, PAPER_FEATURES
+from napari_sputum.evaluation.findings import Finding
 from napari_sputum.evaluation.metrics import auc
-from napari_sputum.evaluation.study import Finding, Study
+from napari_sputum.evaluation.study import Study
 from napari_sputum.stages.classification.classifier import Classifier
 
 if TYPE_CHECKING:

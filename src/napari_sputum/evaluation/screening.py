@@ -10,11 +10,12 @@ from scipy import ndimage
 
 from napari_sputum.analysis.result import Result
 from napari_sputum.core.arrays import Array
-from napari_sputum.core.catalogue import ARTEFACT, BENIGN, CELL_TYPES, DEBRIS, MALIGNANT
 from napari_sputum.core.truth import LabelledImage, PixelTruth
+from napari_sputum.core.vocabulary import ARTEFACT, BENIGN, CELL_TYPES, DEBRIS, MALIGNANT
+from napari_sputum.evaluation.findings import Finding
 from napari_sputum.evaluation.matching import pair_up
 from napari_sputum.evaluation.metrics import auc, confusion, interval, rates, ratio
-from napari_sputum.evaluation.study import Finding, Study, group_of, partners
+from napari_sputum.evaluation.study import Study, group_of, partners
 
 NUCLEUS_REACH = 4.5
 """µm between the centres of a masked nucleus and its partner, at most."""

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 from skimage.segmentation import find_boundaries
 
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.errors import NeedsLabels
+from napari_sputum.core.geometry import Box
+from napari_sputum.evaluation.findings import Finding
 from napari_sputum.evaluation.metrics import confusion, interval, rates
-from napari_sputum.evaluation.study import Finding, Study, group_of
+from napari_sputum.evaluation.study import Study, group_of
 from napari_sputum.stages.settings import SegmentationMethod
 
 if TYPE_CHECKING:

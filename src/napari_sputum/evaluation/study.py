@@ -1,37 +1,27 @@
-"""Labelled images and the settings under test; and the form of what an experiment finds."""
+"""Labelled images and the settings under test."""
 
 import dataclasses
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from napari_sputum.analysis.corrections import corrected
+from napari_sputum.analysis.examples import Examples
 from napari_sputum.analysis.pipeline import Stages, measure_picture, stages_for
-from napari_sputum.core.arrays import Array, Progress, no_progress
-from napari_sputum.core.catalogue import BENIGN, MALIGNANT
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.cells import Cells
 from napari_sputum.core.errors import NeedsLabels
 from napari_sputum.core.picture import Picture
+from napari_sputum.core.progress import Progress, no_progress
 from napari_sputum.core.truth import LabelledImage, PixelTruth
+from napari_sputum.core.vocabulary import BENIGN, MALIGNANT
 from napari_sputum.evaluation.matching import REACH, pair_up
 from napari_sputum.models.scale import require_scale
-from napari_sputum.stages.classification.model import Model
+from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import Settings
-from napari_sputum.training.teaching import Examples
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-
-class Finding(NamedTuple):
-    name: str
-    title: str
-    table: pd.DataFrame
-    note: str = ""
-    draw: "Callable[[Figure], None] | None" = None
 
 
 class Sample(NamedTuple):

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from napari_sputum.core.arrays import Array, in_parallel
-from napari_sputum.core.catalogue import PAPER_FEATURES
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.parallel import in_parallel
+from napari_sputum.core.vocabulary import PAPER_FEATURES
 from napari_sputum.evaluation.classifiers import FOLDS, folds_note, splits
+from napari_sputum.evaluation.findings import Finding
 from napari_sputum.evaluation.metrics import auc, confusion, rates
-from napari_sputum.evaluation.study import Finding, Study
+from napari_sputum.evaluation.study import Study
 from napari_sputum.stages.classification.classifier import Classifier, prior_weights
 from napari_sputum.stages.settings import ClassificationSettings
 

@@ -8,7 +8,7 @@ import napari
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QFileDialog, QLabel, QMenu, QPushButton, QTabWidget
 
-from napari_sputum.core.catalogue import NOTICE
+from napari_sputum.core.vocabulary import NOTICE
 from napari_sputum.gui.panels.base import Docked, Panel
 from napari_sputum.gui.panels.correct import CorrectPanel
 from napari_sputum.gui.panels.evaluate import EvaluatePanel
@@ -96,8 +96,8 @@ class SputumDock(Docked):
         return page
 
     def _refresh(self) -> None:
-        book, picture = self.session.book, self.session.picture
-        names = book.project.images if book else []
+        editor, picture = self.session.editor, self.session.picture
+        names = editor.project.images if editor else []
         if names != [self.images.itemText(index) for index in range(self.images.count())]:
             self.images.clear()
             self.images.addItems(names)
@@ -128,7 +128,7 @@ class SputumDock(Docked):
         self.tabs.setCurrentIndex(1)
 
     def _analyze_all(self) -> None:
-        analyze_all(self.session, self.session.workbook().project.images)
+        analyze_all(self.session, self.session.require_editor().project.images)
         self.review.scope.setCurrentIndex(1)
         self.tabs.setCurrentIndex(1)
 

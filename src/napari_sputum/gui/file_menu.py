@@ -9,17 +9,17 @@ import numpy as np
 
 from napari_sputum import api
 from napari_sputum.analysis.result import Result
-from napari_sputum.core.arrays import Box
 from napari_sputum.core.atomic import set_aside
-from napari_sputum.core.catalogue import EXPORTS
 from napari_sputum.core.cells import draw
 from napari_sputum.core.errors import InputError
-from napari_sputum.export.coco import write_coco
-from napari_sputum.export.geojson import write_geojson
-from napari_sputum.export.imagej import write_rois
-from napari_sputum.export.labels import KINDS, write_label_tiffs
-from napari_sputum.export.png import write_label_pngs
-from napari_sputum.export.report import write_report
+from napari_sputum.core.geometry import Box
+from napari_sputum.core.vocabulary import EXPORTS
+from napari_sputum.exports.coco import write_coco
+from napari_sputum.exports.geojson import write_geojson
+from napari_sputum.exports.imagej import write_rois
+from napari_sputum.exports.labels import KINDS, write_label_tiffs
+from napari_sputum.exports.png import write_label_pngs
+from napari_sputum.exports.report import write_report
 from napari_sputum.gui.samples import LayerData
 from napari_sputum.gui.state.sources import OURS, layer_data
 from napari_sputum.io.images import MAX_PLAIN_PIXELS, PROJECT_FOLDER, open_picture, read_labels

@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, BaseModel, StringConstraints
 
-from napari_sputum.core.catalogue import UNSURE, CountsAs
 from napari_sputum.core.errors import InputError, reading
 from napari_sputum.core.picture import Picture, check_pixel_size
 from napari_sputum.core.truth import UNKNOWN, LabelledImage, PixelTruth, with_calls
+from napari_sputum.core.vocabulary import UNSURE, CountsAs
 from napari_sputum.io.images import open_picture, read_labels
 from napari_sputum.io.tables import numbers, read_table
-from napari_sputum.project.project import Project, store_of
 
 OTHER, CYTOPLASM, NUCLEUS, DEBRIS, UNLABELLED = 0, 1, 2, 3, 255
 
@@ -33,11 +32,7 @@ class Description(BaseModel):
 def read_dataset(
     folder: Path, split: str | None = None, pixel_size: float | None = None
 ) -> list[LabelledImage]:
-    """The labelled images of a data set folder or a project; of one split, if it has splits."""
-    if not (folder / "dataset.json").exists():
-        if not store_of(folder.resolve()):
-            raise InputError(f"{folder} is neither a project nor a folder with a dataset.json.")
-        return Project(folder).labelled_images(pixel_size)
+    """The labelled images of a data set folder; of one split, if it has splits."""
     with reading(folder / "dataset.json", "data set description"):
         text = (folder / "dataset.json").read_text(encoding="utf-8-sig")
         description = Description.model_validate_json(text)
@@ -87,12 +82,6 @@ def read_dataset(
             )
         )
     return images
-
-
-def reporting_split(folder: Path, pixel_size: float | None = None) -> list[LabelledImage]:
-    """The `test` split if there is one, and otherwise everything."""
-    images = read_dataset(folder, None, pixel_size)
-    return [image for image in images if image.split == "test"] or images
 
 
 def _read(path: Path) -> pd.DataFrame:

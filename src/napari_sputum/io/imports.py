@@ -10,11 +10,12 @@ import shapely
 from scipy import ndimage
 
 from napari_sputum.core.annotations import DRAFT, LARGEST_OUTLINE, PAINTS, Annotations, Verdict
-from napari_sputum.core.arrays import Array, Box
-from napari_sputum.core.catalogue import DEBRIS, UNSCORED
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.cells import CYTOPLASM, NUCLEUS, Outline
 from napari_sputum.core.errors import InputError, reading
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.polygons import mask_of
+from napari_sputum.core.vocabulary import DEBRIS, UNSCORED
 from napari_sputum.io.images import MAX_PLAIN_PIXELS, read_labels
 
 MAX_GEOJSON_BYTES = 500_000_000
@@ -157,8 +158,8 @@ def adopt(
         if label
     ]
     if imported.whole_image:
-        notes = notes.but(drawn=(), removed=(*notes.removed, *map(tuple, found.tolist())))
+        notes = notes.replace(drawn=(), removed=(*notes.removed, *map(tuple, found.tolist())))
     judged = {(round(v.y), round(v.x)) for v in verdicts}
     earlier = [v for v in notes.verdicts if (round(v.y), round(v.x)) not in judged]
     drawn = tuple(dict.fromkeys([*notes.drawn, *imported.cells]))
-    return notes.but(drawn=drawn, verdicts=(*earlier, *verdicts))
+    return notes.replace(drawn=drawn, verdicts=(*earlier, *verdicts))

@@ -70,7 +70,7 @@ def load_recipe(path: Path, given: Bundle | None = None, otherwise: Bundle | Non
         bundle = given or own or otherwise or Bundle.default()
         origin = Bundle.named(FIRST_BUNDLE) if version == 1 else own or bundle
         return Recipe(
-            bundle.adopt(origin.settings().overlaid(content), origin),
+            Settings.for_bundle(origin).overlaid(content).carried_over(origin, bundle),
             None if size is None else check_pixel_size(float(size)),
             single_cell,
             model and path.parent / model,

@@ -11,10 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from napari_sputum.core.archives import check_format
 from napari_sputum.core.arrays import Array
-from napari_sputum.core.catalogue import CELL_TYPES, LOG_ODDS, TUMOUR
 from napari_sputum.core.errors import InputError, reading
+from napari_sputum.core.vocabulary import CELL_TYPES, LOG_ODDS, TUMOUR
 from napari_sputum.models.inference import run_network
-from napari_sputum.stages.settings import PRESETS, Settings
 
 DEFAULT_BUNDLE = "lung"
 FIRST_BUNDLE = "cervical"
@@ -69,14 +68,7 @@ class Manifest(BaseModel):
             raise ValueError(f"the types must include {TUMOUR}")
         if self.patch.gives_types and sorted(self.patch.outputs) != sorted(self.types):
             raise ValueError(f"the patch outputs must be {' and '.join(LOG_ODDS)}, or the types")
-        for preset in (*PRESETS, *self.presets):
-            self.settings_for(preset)
         return self
-
-    def settings_for(self, preset: str) -> Settings:
-        if preset not in PRESETS:
-            raise InputError(f"There is no preset '{preset}'; choose from {', '.join(PRESETS)}.")
-        return Settings().changed(self.settings | PRESETS[preset] | self.presets.get(preset, {}))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,18 +127,15 @@ class Bundle:
     def name(self) -> str:
         return self.manifest.name
 
-    def settings(self, preset: str = "default") -> Settings:
-        """A preset, with the thresholds that suit these networks."""
-        return self.manifest.settings_for(preset)
-
-    def adopt(self, settings: Settings, origin: "Bundle") -> Settings:
-        """Settings made for another bundle: its defaults become ours, and changes carry over."""
-        changes = {name: settings.changes_from(origin.settings(name)) for name in PRESETS}
-        nearest = min(changes, key=lambda name: len(changes[name]))
-        return self.settings(nearest).changed(changes[nearest])
-
     def has(self, network: str) -> bool:
         return f"{network}.onnx" in self.hashes
+
+    def check_patch_network(self, content_hash: str | None) -> None:
+        """Raise `InputError` unless this is the patch network that something was fitted after."""
+        if content_hash != self.hashes.get("patch.onnx"):
+            raise InputError(
+                "it needs the learned features of another patch network; train it again"
+            )
 
     def read(self, name: str) -> bytes:
         """The content of one of its networks or arrays."""

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import logsumexp, softmax
 
 from napari_sputum.core.arrays import Array
-from napari_sputum.core.catalogue import BENIGN, CELL_TYPES, DEBRIS, LEARNED, MALIGNANT, OTHER
+from napari_sputum.core.vocabulary import BENIGN, CELL_TYPES, DEBRIS, LEARNED, MALIGNANT, OTHER
 from napari_sputum.models.bundle import Patch
 
 

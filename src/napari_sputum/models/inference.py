@@ -4,7 +4,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from napari_sputum.core.arrays import Array, core_count
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.parallel import core_count
 
 MOST_SESSIONS = 8
 """Enough for two bundles."""

@@ -2,15 +2,16 @@
 
 import math
 import weakref
-from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
-from napari_sputum.core.arrays import Array, Box
-from napari_sputum.core.catalogue import UNJUDGED
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.cells import Areas
 from napari_sputum.core.field import Field
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import PIXEL_SIZES, Picture, Pyramid
+from napari_sputum.core.vocabulary import UNJUDGED
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.models.networks.survey import BLOCK, Survey, survey
 
@@ -35,14 +36,6 @@ LEAST_EVIDENCE = 60.0
 _estimates: "weakref.WeakKeyDictionary[Pyramid, dict[object, float | None]]" = (
     weakref.WeakKeyDictionary()
 )
-
-
-class Areas(NamedTuple):
-    examined_mm2: float = 0.0
-    """All that was looked at, with bare glass and what could not be judged."""
-    unjudged_mm2: float = 0.0
-    foreign_mm2: float = 0.0
-    """The part of the unjudged area that is not Pap cytology."""
 
 
 def _in_blocks(pixels: Array, shape: tuple[int, ...]) -> Array:
@@ -105,7 +98,7 @@ def _reasons_at(field: Field, positions: Array, bundle: Bundle) -> Array:
 
 
 def unjudged_reasons(field: Field, centres: Array, bundle: Bundle) -> Array:
-    """For each of these field positions, one of `catalogue.UNJUDGED`, or ''."""
+    """For each of these field positions, one of `vocabulary.UNJUDGED`, or ''."""
     if not bundle.has("survey") or not len(centres):
         return np.full(len(centres), "")
     return _reasons_at(field, centres, bundle)

@@ -13,7 +13,7 @@ from napari_sputum.core.errors import InputError, explain
 from napari_sputum.core.picture import Picture
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.project.project import Project
-from napari_sputum.stages.classification.model import Model
+from napari_sputum.stages.model import Model
 
 AUTOSAVE_SECONDS = 0.4
 
@@ -24,7 +24,7 @@ class Step(NamedTuple):
     after: Annotations
 
 
-class Workbook:
+class ProjectEditor:
     def __init__(self, project: Project, report: Callable[[str], None]) -> None:
         """`report` is told, from any thread, when a save fails."""
         self.project = project
@@ -87,7 +87,7 @@ class Workbook:
 
     def update(self, **changes: Any) -> None:
         """Change the project's state. In a window that only views, the change is not saved."""
-        self.project.state = self.project.state.but(**changes)
+        self.project.state = self.project.state.replace(**changes)
         if self.try_to_claim():
             self._unsaved["state"] = self.project.save_state
 
@@ -103,7 +103,7 @@ class Workbook:
             self._unsaved["earlier"] = partial(
                 self.project.save_model, self.model, "previous-model"
             )
-        settings = model.bundle.adopt(self.project.state.settings, self.model.bundle)
+        settings = self.project.state.settings.carried_over(self.model.bundle, model.bundle)
         self.model = model
         self._unsaved["model"] = partial(self.project.save_model, model)
         self.update(bundle=model.bundle.source, settings=settings)

@@ -16,14 +16,14 @@ from napari_sputum.analysis.pipeline import tiles
 from napari_sputum.core.annotations import Annotations, PixelSize, Specimen, Stored
 from napari_sputum.core.archives import check_format
 from napari_sputum.core.atomic import write_text
-from napari_sputum.core.catalogue import UNSURE, CountsAs
 from napari_sputum.core.errors import InputError, reading
 from napari_sputum.core.picture import Picture, ScaleSource
-from napari_sputum.core.truth import LabelledImage, PixelTruth, with_calls
+from napari_sputum.core.truth import LabelledImage, PixelTruth, pixel_truth, with_calls
+from napari_sputum.core.vocabulary import UNSURE, CountsAs
 from napari_sputum.io.images import PROJECT_FOLDER, content_hash, find_images, open_picture
 from napari_sputum.io.models import holds_teaching, read_model, save_model
 from napari_sputum.models.bundle import FIRST_BUNDLE, Bundle
-from napari_sputum.stages.classification.model import Model
+from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import Settings
 
 FORMAT = 2
@@ -40,7 +40,7 @@ class State(Stored):
     """The specimen of the images at the top. It stays if the folder is renamed."""
     bundle: str = Field(default_factory=lambda: Bundle.default().source)
     """The one that the settings suit, and that is used unless there is a taught model."""
-    settings: Settings = Field(default_factory=lambda: Bundle.default().settings())
+    settings: Settings = Field(default_factory=lambda: Settings.for_bundle(Bundle.default()))
     single_cell: bool = False
     subfolders: bool = True
     current_image: str | None = None
@@ -92,9 +92,13 @@ def _load(kind: type[Content], path: Path, what: str) -> Content:
 def _upgraded(state: State, is_taught: bool) -> State:
     """A project of format 1 moves to the default bundle, unless its model needs the first."""
     first = Bundle.named(FIRST_BUNDLE)
-    settings = first.settings().overlaid(state.model_dump(exclude_unset=True).get("settings", {}))
+    settings = Settings.for_bundle(first).overlaid(
+        state.model_dump(exclude_unset=True).get("settings", {})
+    )
     bundle = first if is_taught else Bundle.default()
-    return state.but(format=FORMAT, bundle=bundle.source, settings=bundle.adopt(settings, first))
+    return state.replace(
+        format=FORMAT, bundle=bundle.source, settings=settings.carried_over(first, bundle)
+    )
 
 
 class Project:
@@ -112,7 +116,7 @@ class Project:
         self.state = State() if self.is_new else _load(State, file, "project file")
         if self.state.format == 1:
             self.state = _upgraded(self.state, holds_teaching(self.store / "model.npz"))
-        self.state = self.state.but(name=self.state.name or self.folder.name)
+        self.state = self.state.replace(name=self.state.name or self.folder.name)
         self._records: dict[str, Record | None] = {}
         self.attached: dict[str, Picture] = {}
         """Images that exist only in memory. Their annotations are stored like any others."""
@@ -185,7 +189,7 @@ class Project:
 
     def rescan(self, subfolders: bool = False) -> None:
         """Look for images again, and take over what projects in subfolders know."""
-        self.state = self.state.but(subfolders=subfolders or self.state.subfolders)
+        self.state = self.state.replace(subfolders=subfolders or self.state.subfolders)
         self.__dict__.pop("_files", None)
         for below in {
             str(parent) for name in self._files for parent in PurePosixPath(name).parents
@@ -198,7 +202,7 @@ class Project:
                     for name, opinion in inner.specimens.items()
                     for key in ([below] if name == inner.name else [name, f"{below}/{name}"])
                 }
-                self.state = own.but(
+                self.state = own.replace(
                     classes=own.classes
                     | {n: c for n, c in inner.classes.items() if n not in own.classes},
                     pixel_sizes=sizes | own.pixel_sizes,
@@ -333,4 +337,4 @@ class Project:
 
 
 def _pixel_truth(notes: Annotations, load: "partial[Picture]") -> list[PixelTruth]:
-    return notes.pixel_truth(tiles(load()))
+    return pixel_truth(notes, tiles(load()))

@@ -11,18 +11,17 @@ import pandas as pd
 from napari_sputum import __version__
 from napari_sputum.analysis.pipeline import tiles, upstream_key
 from napari_sputum.core.archives import below, prefixed, read_archive, write_archive
-from napari_sputum.core.arrays import Box
-from napari_sputum.core.cells import Cells, Outline
+from napari_sputum.core.cells import Areas, Cells, Outline
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import Picture
-from napari_sputum.models.quality import Areas
-from napari_sputum.stages.classification.model import Model
+from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import Settings
 
 LAYOUT = 2
 """Raised when the files hold something new, so that older ones are not trusted."""
 
 
-class Cache:
+class ResultStore:
     """One file for each tile of each image; it answers only for the settings that made it."""
 
     def __init__(self, folder: Path, settings: Settings, model: Model, single_cell: bool) -> None:

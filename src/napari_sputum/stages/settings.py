@@ -7,8 +7,9 @@ from typing import Any, Literal, Self, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 from pydantic.fields import FieldInfo
 
-from napari_sputum.core.catalogue import FEATURES, LEARNED
-from napari_sputum.core.errors import InputError, explain
+from napari_sputum.core.errors import InputError, check_known, explain, reading
+from napari_sputum.core.vocabulary import FEATURES, LEARNED
+from napari_sputum.models.bundle import Bundle
 
 DetectionMethod = Literal["network", "bayes", "threshold"]
 SegmentationMethod = Literal[
@@ -277,11 +278,24 @@ class Settings(BaseModel):
     def preset(name: str) -> "Settings":
         """The `default` screener, or the `paper` pipeline of Taher et al. (2015).
 
-        These suit the default bundle. For another, use `model.bundle.settings(name)`.
+        These suit the default bundle. For another, use `model.preset(name)`.
         """
-        from napari_sputum.models.bundle import Bundle
+        return Settings.for_bundle(Bundle.default(), name)
 
-        return Bundle.default().settings(name)
+    @staticmethod
+    def for_bundle(bundle: Bundle, preset: str = "default") -> "Settings":
+        """A preset, with the thresholds that suit this bundle's networks."""
+        own = bundle.manifest
+        check_known([preset], PRESETS, "preset")
+        with reading(bundle.folder, "bundle"):
+            check_known(own.presets, PRESETS, "preset")
+            return Settings().changed(own.settings | PRESETS[preset] | own.presets.get(preset, {}))
+
+    def carried_over(self, origin: Bundle, target: Bundle) -> "Settings":
+        """For another bundle: its defaults replace the origin's, and what was changed stays."""
+        changes = {name: self.changes_from(Settings.for_bundle(origin, name)) for name in PRESETS}
+        nearest = min(changes, key=lambda name: len(changes[name]))
+        return Settings.for_bundle(target, nearest).changed(changes[nearest])
 
     def changed(self, changes: dict[str, Any]) -> Self:
         """A copy with new values, keyed like `detection.loss_ratio`."""

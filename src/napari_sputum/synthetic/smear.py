@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from napari_sputum.core.arrays import Array, Box
-from napari_sputum.core.catalogue import CELL_TYPES, NEUTROPHIL, TUMOUR
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.geometry import Box
+from napari_sputum.core.vocabulary import CELL_TYPES, NEUTROPHIL, TUMOUR
 from napari_sputum.synthetic import cell_drawings
 from napari_sputum.synthetic.sketch import PIXEL_SIZE, bell, noise
 

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_sputum.core.arrays import Array, in_parallel
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.field import GLASS
+from napari_sputum.core.parallel import in_parallel
 from napari_sputum.training.material import Example, resized
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")

@@ -6,8 +6,9 @@ from skimage.filters import threshold_otsu
 from skimage.measure import regionprops
 from skimage.morphology import convex_hull_image, disk
 
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.field import GLASS, Field
+from napari_sputum.core.geometry import Box
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.models.networks.crop import crop_maps, strongest_part
 from napari_sputum.training.atlas import density, levels

@@ -5,8 +5,9 @@ import skimage.data
 from scipy import ndimage
 from skimage.measure import regionprops
 
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.field import Field
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import Picture
 from napari_sputum.training.atlas import density, levels, rotations
 from napari_sputum.training.backgrounds import BLOOD_COLOURS

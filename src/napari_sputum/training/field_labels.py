@@ -10,14 +10,16 @@ from skimage.measure import regionprops
 from skimage.segmentation import watershed
 
 from napari_sputum.analysis.pipeline import Stages
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.cells import NUCLEUS
 from napari_sputum.core.field import Field
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.truth import UNKNOWN, PixelTruth
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.models.networks.crop import outline_nucleus
 from napari_sputum.models.networks.field import field_maps
-from napari_sputum.stages.classification.model import Model
+from napari_sputum.stages.model import Model
+from napari_sputum.stages.settings import Settings
 from napari_sputum.training.atlas import density
 from napari_sputum.training.material import NO, UNSURE, YES, Example, Point, resized
 
@@ -87,7 +89,7 @@ def label_field(
 ) -> Example:
     """`marks` are positions with their `labels`; other cells get the label `unmarked`."""
     size, stain = field.pixel_size, density(field.balanced)
-    settings = bundle.settings().changed({"segmentation.centre_threshold": 0.15})
+    settings = Settings.for_bundle(bundle).changed({"segmentation.centre_threshold": 0.15})
     stages, model = Stages(field), Model(bundle=bundle)
     found, maps = stages.measure(settings, model), field_maps(field, bundle)
     at = maps.grid.locate(found.centres).round().astype(int)

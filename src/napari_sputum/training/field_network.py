@@ -12,7 +12,8 @@ from scipy.spatial.distance import cdist
 from torch import Tensor
 from torch.nn import functional
 
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.geometry import Box
 from napari_sputum.models.networks.field import LARGEST_REACH, PIXEL_SIZE
 from napari_sputum.training.architectures import UNet, Weights
 from napari_sputum.training.atlas import Atlas, on_device, square_grid, turns

@@ -8,8 +8,9 @@ import numpy as np
 from skimage.feature import match_template
 from sklearn.model_selection import StratifiedGroupKFold
 
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.field import Colour
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.truth import LabelledImage
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.models.networks.crop import crop_maps, strongest_part

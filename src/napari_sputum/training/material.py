@@ -10,8 +10,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from PIL import Image
 
-from napari_sputum.core.arrays import Array, in_parallel
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.atomic import replacing
+from napari_sputum.core.parallel import in_parallel
 
 NO, YES, UNSURE = 0, 1, 2
 """The values of an example's masks."""

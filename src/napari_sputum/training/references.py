@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from napari_sputum.analysis.pipeline import Stages
-from napari_sputum.core.catalogue import BENIGN, LEARNED, MALIGNANT, MEASURED
+from napari_sputum.core.vocabulary import BENIGN, LEARNED, MALIGNANT, MEASURED
 from napari_sputum.evaluation.metrics import confusion, rates
 from napari_sputum.evaluation.study import group_of, partners
 from napari_sputum.io.models import save_model
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.stages.classification.classifier import prior_weights
-from napari_sputum.stages.classification.model import Model, Reference
+from napari_sputum.stages.classification.reference import Reference
 from napari_sputum.stages.classification.rules import RULES, fired
+from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import (
     DetectionMethod,
     SegmentationMethod,
@@ -30,10 +31,10 @@ PAPERS_OWN_RULES = {"curvature_above"}
 
 def bundled_settings(bundle: Bundle) -> dict[str, Settings]:
     """For each pair of methods, the settings that its classifier is fitted under."""
-    paper = bundle.settings("paper")
+    paper = Settings.for_bundle(bundle, "paper")
     pairs = itertools.product(get_args(DetectionMethod), get_args(SegmentationMethod))
     return {
-        f"{detection}.{segmentation}": bundle.settings().changed(
+        f"{detection}.{segmentation}": Settings.for_bundle(bundle).changed(
             {"detection.method": detection, "segmentation.method": segmentation}
         )
         for detection, segmentation in pairs

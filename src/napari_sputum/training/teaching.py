@@ -2,61 +2,23 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from napari_sputum.analysis.result import Result
-from napari_sputum.core.arrays import Array
-from napari_sputum.core.catalogue import BENIGN, FEATURES, MALIGNANT, UNSURE
-from napari_sputum.core.cells import Cells
+from napari_sputum.analysis.examples import Examples
 from napari_sputum.core.errors import InputError
 from napari_sputum.core.truth import with_calls
+from napari_sputum.core.vocabulary import BENIGN, FEATURES, MALIGNANT
 from napari_sputum.evaluation.metrics import auc
 from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages.classification import base_probabilities
+from napari_sputum.stages.classification.adapter import BASE_CLASSES, LinearAdapter
 from napari_sputum.stages.classification.classifier import FEWEST_CELLS, folds
-from napari_sputum.stages.classification.lesson import BASE_CLASSES, Lesson
-from napari_sputum.stages.classification.model import Model, Reference
+from napari_sputum.stages.classification.reference import Reference
+from napari_sputum.stages.model import Model
+from napari_sputum.stages.scoring import base_probabilities
 from napari_sputum.stages.settings import Settings
-
-
-class Examples(NamedTuple):
-    """Measured cells with the classes that people gave them."""
-
-    cells: Cells
-    labels: Array
-    groups: Array
-    single_cell: Array
-    images: frozenset[str]
-    """Content hashes."""
-    source: str
-    own_classes: Mapping[str, str] = {}
-    """The call that each further class counts as."""
-
-    @property
-    def calls(self) -> Array:
-        return np.array([self.own_classes.get(label, label) for label in self.labels])
-
-
-def examples_of(
-    judged: list[tuple[Result, str]], source: str, own_classes: Mapping[str, str]
-) -> Examples:
-    """The verdicts of these results, each of which comes with its specimen."""
-    rows = [~result.table["verdict"].isin(["", UNSURE]).to_numpy() for result, _ in judged]
-    counts = [mask.sum() for mask in rows]
-    results = [result for result, _ in judged]
-    return Examples(
-        Cells.joined([result.cells.take(mask) for result, mask in zip(results, rows, strict=True)]),
-        np.hstack([result.classes[mask] for result, mask in zip(results, rows, strict=True)]),
-        np.repeat([specimen for _, specimen in judged], counts),
-        np.repeat([result.single_cell for result in results], counts),
-        frozenset(result.picture.digest for result in results),
-        source,
-        own_classes,
-    )
 
 
 class Gain(NamedTuple):
@@ -93,9 +55,9 @@ def teach(model: Model, examples: Examples, settings: Settings) -> tuple[Model, 
 
     after = np.empty((len(labels), len(classes)))
     for out in folds(labels, examples.groups, 5):
-        trial = Lesson.fit(base[~out], cells.take(~out), labels[~out], classes)
+        trial = LinearAdapter.fit(base[~out], cells.take(~out), labels[~out], classes)
         after[out] = trial.revise(base[out], cells.take(out))
-    lesson = Lesson.fit(base, cells, labels, classes)
+    adapter = LinearAdapter.fit(base, cells, labels, classes)
     names = np.array(list(classes))
     malignant = np.array([classes[label] == MALIGNANT for label in labels])
     gain = Gain(
@@ -104,14 +66,14 @@ def teach(model: Model, examples: Examples, settings: Settings) -> tuple[Model, 
             np.mean(names[base.argmax(axis=1)] == labels),
             np.mean(names[after.argmax(axis=1)] == labels),
         ),
-        (auc(malignant, base[:, 1]), auc(malignant, lesson.share(after, MALIGNANT))),
+        (auc(malignant, base[:, 1]), auc(malignant, adapter.share(after, MALIGNANT))),
         len(set(examples.groups)) > 1,
     )
     taught = dataclasses.replace(
         model,
         name=f"Model of {examples.source}",
         reference=reference,
-        lesson=lesson,
+        adapter=adapter,
         settings=settings,
         taught_on=f"{len(labels)} verdicts from {examples.source}",
         seen=model.seen | examples.images,

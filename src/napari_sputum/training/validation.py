@@ -12,9 +12,9 @@ from napari_sputum.core.truth import LabelledImage
 from napari_sputum.evaluation.screening import score_marks, summarise
 from napari_sputum.evaluation.study import group_of
 from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages.classification import classify
-from napari_sputum.stages.classification.model import Model
-from napari_sputum.stages.features import with_embedding
+from napari_sputum.stages.features.stage import with_embedding
+from napari_sputum.stages.model import Model
+from napari_sputum.stages.scoring import classify
 from napari_sputum.stages.settings import Settings
 from napari_sputum.training.material import laboratory_of
 
@@ -35,7 +35,7 @@ def held_out(
     by_laboratory: Mapping[str, Bundle],
 ) -> tuple[list[Seen], list[Seen]]:
     """The images without their fold, and those that can be seen without their whole laboratory."""
-    settings, model = bundle.settings().changed(WITHOUT_PATCHES), Model(bundle=bundle)
+    settings, model = Settings.for_bundle(bundle).changed(WITHOUT_PATCHES), Model(bundle=bundle)
     without_fold, without_laboratory = [], []
     for image, fold in images.items():
         if image.marks.empty and image.kind != "negative":
@@ -67,7 +67,7 @@ def figures(views: list[Seen], settings: Settings, model: Model) -> pd.DataFrame
 
 
 def report(without_fold: list[Seen], without_laboratory: list[Seen], model: Model) -> Iterator[str]:
-    settings = model.bundle.settings()
+    settings = model.preset()
     yield f"By group:\n{figures(without_fold, settings, model).round(3).to_string()}"
     sweep = {
         threshold: figures(

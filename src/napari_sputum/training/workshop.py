@@ -93,11 +93,11 @@ class Workshop:
 
     @cached_property
     def _images(self) -> "list[LabelledImage]":
-        from napari_sputum.io.datasets import read_dataset
+        from napari_sputum.project.labelled import read_labelled
 
         if not self.datasets:
             raise InputError("Name the data sets to train on.")
-        return [image for folder in self.datasets for image in read_dataset(folder, "train")]
+        return [image for folder in self.datasets for image in read_labelled(folder, "train")]
 
     @cached_property
     def _material(self) -> list[Example]:
@@ -178,7 +178,7 @@ class Workshop:
 
     def _fit_classifiers(self) -> None:
         """The default methods' is fitted to every data set, and all else to the first."""
-        from napari_sputum.stages.classification.model import Model
+        from napari_sputum.stages.model import Model
         from napari_sputum.training import colours, references, validation
         from napari_sputum.training.gathering import deal_folds
 

@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel
 
 from napari_sputum.core.annotations import Annotations
 from napari_sputum.core.arrays import Array
+from napari_sputum.core.truth import pixel_truth
 from napari_sputum.evaluation.metrics import confusion, rates
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.state.frames import Frame
@@ -26,7 +27,7 @@ class Agreement(NamedTuple):
 
 
 def agreement(frame: Frame, notes: Annotations, with_errors: bool) -> Agreement:
-    if not (truths := notes.but(drawn=()).pixel_truth([frame.window])):
+    if not (truths := pixel_truth(notes.replace(drawn=()), [frame.window])):
         return Agreement({})
     cells = frame.drawing.cells > 0 if frame.mask is None else frame.mask
     pairs = (truths[0].cell, cells), (truths[0].nucleus, frame.drawing.nuclei > 0)
@@ -42,7 +43,7 @@ def agreement(frame: Frame, notes: Annotations, with_errors: bool) -> Agreement:
 class AgreementPanel(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
-        self._scorer = self.session.helper()
+        self._scorer = self.session.new_runner()
         self.figures = {(part, figure): QLabel("–") for part in PARTS for figure in FIGURES}
         table = QGridLayout()
         for column, figure in enumerate(FIGURES, 1):

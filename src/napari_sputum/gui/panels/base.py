@@ -60,7 +60,7 @@ class Panel(QWidget):
             try:
                 action()
             except REFUSALS as error:
-                self.session.said.emit(explain(error))
+                self.session.message.emit(explain(error))
 
         return slot
 

@@ -8,6 +8,7 @@ import napari
 from napari_sputum.analysis.pipeline import tiles
 from napari_sputum.core.annotations import Annotations
 from napari_sputum.core.errors import InputError
+from napari_sputum.core.truth import pixel_truth
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.state.runner import Request
 from napari_sputum.gui.widgets.basics import say, text
@@ -18,7 +19,7 @@ from napari_sputum.stages.detection.colours import Colours
 class BayesPanel(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
-        self._trainer = self.session.helper()
+        self._trainer = self.session.new_runner()
         self._counted: dict[str, tuple[object, Colours]] = {}
         self._method = self.session.settings.detection.method
         self.use = self.button(
@@ -44,8 +45,10 @@ class BayesPanel(Panel):
             self._train()
 
     def _train(self) -> None:
-        if self._method == "bayes" and self.session.book and self.session.picture:
-            self._trainer.submit("", partial(self._pool, self.session.book.project), self._trained)
+        if self._method == "bayes" and self.session.editor and self.session.picture:
+            self._trainer.submit(
+                "", partial(self._pool, self.session.editor.project), self._trained
+            )
 
     def _pool(self, project: Project, request: Request) -> tuple[Project, Colours | None, str]:
         """The painted colours of all the project's images. Only changed ones are counted again."""
@@ -72,12 +75,12 @@ class BayesPanel(Panel):
 
     def _trained(self, answer: tuple[Project, Colours | None, str]) -> None:
         project, colours, message = answer
-        model, book = self.session.model, self.session.book
+        model, editor = self.session.model, self.session.editor
         say(self.training, message)
         if (
             colours
-            and book
-            and book.project is project
+            and editor
+            and editor.project is project
             and not (model.colours and model.colours.digest == colours.digest)
         ):
             seen = model.seen | {
@@ -94,5 +97,5 @@ def _painted_colours(project: Project, name: str, notes: Annotations) -> Colours
     picture = picture.scaled(picture.pixel_size or 0.25)  # colours do not depend on the scale
     return Colours.summed(
         Colours.painted(picture.field(truth.box).balanced, truth.cell)
-        for truth in notes.pixel_truth(tiles(picture))
+        for truth in pixel_truth(notes, tiles(picture))
     )

@@ -4,8 +4,8 @@ from typing import get_args
 
 from qtpy.QtWidgets import QInputDialog, QWidget
 
-from napari_sputum.core.catalogue import CALLS, UNSURE, CountsAs
 from napari_sputum.core.errors import InputError
+from napari_sputum.core.vocabulary import CALLS, UNSURE, CountsAs
 from napari_sputum.gui.state.session import Session
 
 MOST_CLASSES = 9
@@ -23,12 +23,12 @@ def ask_for_call(parent: QWidget, name: str) -> str:
 
 
 def add_class(session: Session, name: str, counts_as: str) -> None:
-    book, name = session.workbook(), name.strip().lower()
-    classes = book.project.state.classes
+    editor, name = session.require_editor(), name.strip().lower()
+    classes = editor.project.state.classes
     if name in (*RESERVED, *classes):
         raise InputError(f"There is already a class named {name}.")
     if len(classes) >= MOST_CLASSES:
         raise InputError(f"A project can have {MOST_CLASSES} classes of its own.")
-    book.project.claim()
-    book.update(classes=classes | {name: counts_as})
+    editor.project.claim()
+    editor.update(classes=classes | {name: counts_as})
     session.settings_changed.emit()

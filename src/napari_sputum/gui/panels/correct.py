@@ -9,9 +9,9 @@ from qtpy.QtCore import QTimer
 
 from napari_sputum.analysis import edits
 from napari_sputum.analysis.result import Result
-from napari_sputum.core.arrays import Box
 from napari_sputum.core.cells import CYTOPLASM, NUCLEUS, Outline
 from napari_sputum.core.errors import InputError
+from napari_sputum.core.geometry import Box
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.paint import PAINT_COLOURS
 from napari_sputum.gui.view.layers import label_colours
@@ -33,7 +33,7 @@ TOOLS = {
 class CorrectPanel(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
-        self._adder = self.session.helper()
+        self._adder = self.session.new_runner()
         self._repainting: tuple[Result, int, Box, Outline | None] | None = None
         self._actions = {name: getattr(self, f"_{name.lower()}") for name in TOOLS}
         self.tools = {
@@ -80,7 +80,7 @@ class CorrectPanel(Panel):
     def _result(self) -> Result:
         if self.session.result is None:
             raise InputError("Analyze the image first.")
-        self.session.said.emit("")
+        self.session.message.emit("")
         return self.session.result
 
     def _add(self, start: Point, end: Point) -> None:

@@ -20,15 +20,16 @@ from qtpy.QtWidgets import (
     QVBoxLayout,
 )
 
-from napari_sputum.core.catalogue import FEATURES
-from napari_sputum.evaluation import EXPERIMENTS, figure_of, run_experiment, save_findings
+from napari_sputum.core.vocabulary import EXPERIMENTS, FEATURES
 from napari_sputum.evaluation.autotune import Tuning, autotune
+from napari_sputum.evaluation.experiments import run_experiment
 from napari_sputum.evaluation.features import PAIR
-from napari_sputum.evaluation.study import Finding, Study
+from napari_sputum.evaluation.findings import Finding, figure_of, save_findings
+from napari_sputum.evaluation.study import Study
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.state.runner import Request
 from napari_sputum.gui.widgets.basics import choice, row, say, text
-from napari_sputum.io.datasets import read_dataset, reporting_split
+from napari_sputum.project.labelled import read_labelled, reporting_split
 
 MOST_ROWS = 300
 
@@ -85,15 +86,15 @@ class EvaluatePanel(Panel):
             self.source.currentData(),
         )
         if folder:
-            read = partial(read_dataset, split="train") if for_tuning else reporting_split
+            read = partial(read_labelled, split="train") if for_tuning else reporting_split
             return lambda request: Study(read(Path(folder)), settings, model, request.progress)
-        shelf = self.session.live.shelf()
+        project_results = self.session.live.project_results()
         return lambda request: Study(
-            shelf.project.labelled_images(),
+            project_results.project.labelled_images(),
             settings,
             model,
             request.progress,
-            shelf.batch.cache.whole,
+            project_results.batch.cache.whole,
         )
 
     def _run(self) -> None:
@@ -137,7 +138,7 @@ class EvaluatePanel(Panel):
             self.session.start_job(
                 "Saving",
                 lambda _: save_findings(findings, Path(folder)),
-                lambda _: self.session.said.emit(f"Saved in {folder}."),
+                lambda _: self.session.message.emit(f"Saved in {folder}."),
             )
 
     def _tune(self) -> None:

@@ -30,7 +30,7 @@ FORMATS = {
 class ExportDialog(QDialog):
     def __init__(self, parent: QWidget, session: Session) -> None:
         super().__init__(parent)
-        project, picture = session.workbook().project, session.picture
+        project, picture = session.require_editor().project, session.picture
         assert picture
         self.setWindowTitle("Export")
         self.setMinimumWidth(460)

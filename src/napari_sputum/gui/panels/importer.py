@@ -39,7 +39,7 @@ class Importer(QObject):
 
     def bring(self, path: Path) -> None:
         session, answers = self._session, QMessageBox.StandardButton
-        project, picture, before = session.workbook().project, session.picture, session.notes
+        project, picture, before = session.require_editor().project, session.picture, session.notes
         assert picture
         options = answers.Yes | answers.No | answers.Cancel
         answer = QMessageBox.question(self._panel, "Import labels", QUESTION, options)

@@ -26,7 +26,7 @@ class NoticesPanel(Panel):
         )
         self.add(row(self.cautions, self.refit, wide=0), self.move_on, self.message)
         self.session.settings_changed.connect(self._offer)
-        self.session.said.connect(self._say)
+        self.session.message.connect(self._say)
         self.session.live.analysed.connect(self._refresh)
         self.session.opened.connect(self._refresh)
         self._say("")
@@ -44,4 +44,4 @@ class NoticesPanel(Panel):
     def _refresh(self) -> None:
         result = self.session.result
         say(self.cautions, " ".join(result.cautions) if result else "")
-        self.refit.setVisible(bool(result and result.model.departures(result.settings)))
+        self.refit.setVisible(bool(result and result.model.changed_since_fit(result.settings)))

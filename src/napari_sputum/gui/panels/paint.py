@@ -11,8 +11,8 @@ from qtpy.QtWidgets import QGridLayout
 
 from napari_sputum.analysis import edits
 from napari_sputum.core.annotations import PAINTS
-from napari_sputum.core.arrays import Box
 from napari_sputum.core.errors import InputError
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import Picture
 from napari_sputum.gui.panels.agreement import AgreementPanel
 from napari_sputum.gui.panels.base import Panel
@@ -87,7 +87,7 @@ class PaintPanel(Panel):
             layer.mode = "pan_zoom"
 
     def paint(self, name: str) -> None:
-        self.session.workbook().project.claim()
+        self.session.require_editor().project.claim()
         self.viewport.pointer.use_tool(None)
         layer = self._layer()
         layer.visible, layer.selected_label, layer.mode = True, PAINTS[name], "paint"
@@ -95,8 +95,8 @@ class PaintPanel(Panel):
 
     def _layer(self) -> Labels:
         """The ground-truth layer, showing the stored painting of the present window."""
-        book, picture, window = (
-            self.session.workbook(),
+        editor, picture, window = (
+            self.session.require_editor(),
             self.session.picture,
             self.session.live.window,
         )
@@ -106,12 +106,12 @@ class PaintPanel(Panel):
         layer = layers.get(TRUTH)
         if (
             layer is None
-            or self._showing != (book, picture, window)
+            or self._showing != (editor, picture, window)
             or self._painting is not notes.painting
         ):
             if self._soon.isActive():
                 self._commit()
-            self._showing, self._painting = (book, picture, window), notes.painting
+            self._showing, self._painting = (editor, picture, window), notes.painting
             colours = [
                 *PAINT_COLOURS.values(),
                 *(f"{colour}70" for colour in PAINT_COLOURS.values()),
@@ -137,13 +137,13 @@ class PaintPanel(Panel):
     def _commit(self) -> None:
         self._soon.stop()
         layer = self.viewport.layers.get(TRUTH)
-        if layer is None or self._showing is None or self._showing[0] is not self.session.book:
+        if layer is None or self._showing is None or self._showing[0] is not self.session.editor:
             return
-        book, picture, window = self._showing
+        editor, picture, window = self._showing
         if layer.data.shape != window.shape:
             return
         layer.data[layer.data > 2 * len(PAINTS)] = 0
-        before = book.project.annotations(picture)
+        before = editor.project.annotations(picture)
         if before.painting is not self._painting:
             return  # the layer is about to be refreshed, and must not undo what changed
         notes = before.repainted(layer.data, window)
@@ -172,10 +172,10 @@ class PaintPanel(Panel):
             edits.draft_painting(result, self.session.notes, self.session.live.window)
         )
         self.paint("nucleus")
-        self.session.said.emit(
+        self.session.message.emit(
             "The pale draft is the model's. It counts as ground truth only once you accept it."
         )
 
     def _accept(self) -> None:
         self.session.edit(edits.accept_draft(self.session.notes, self.session.live.window))
-        self.session.said.emit("")
+        self.session.message.emit("")

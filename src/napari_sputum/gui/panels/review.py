@@ -10,7 +10,8 @@ from qtpy.QtWidgets import QGridLayout, QInputDialog, QStackedWidget, QTableView
 
 from napari_sputum.analysis import edits
 from napari_sputum.analysis.result import Result
-from napari_sputum.core.catalogue import (
+from napari_sputum.core.errors import InputError
+from napari_sputum.core.vocabulary import (
     BENIGN,
     CALLS,
     CELL_TYPES,
@@ -20,7 +21,6 @@ from napari_sputum.core.catalogue import (
     PAPER_FEATURES,
     UNSURE,
 )
-from napari_sputum.core.errors import InputError
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.classes import add_class, ask_for_call
 from napari_sputum.gui.panels.teach import retrain
@@ -45,7 +45,7 @@ class ReviewPanel(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         self.cells = CellList(self)
-        self._recaller = self.session.helper()
+        self._recaller = self.session.new_runner()
         self._stale = True
         self.scope = choice({"This image": False, "Whole project": True}, "Whose cells to list.")
         self.order = choice(ORDERS, "Which cells come first. Uncertain ones teach the model most.")
@@ -55,7 +55,10 @@ class ReviewPanel(Panel):
         self.order.activated.connect(self._arrange)
         self.filter.currentIndexChanged.connect(self._arrange)
 
-        self.gallery, self.scatter = Gallery(self.cells, self.session.helper()), Scatter(self.cells)
+        self.gallery, self.scatter = (
+            Gallery(self.cells, self.session.new_runner()),
+            Scatter(self.cells),
+        )
         self.table = QTableView()
         self.table.setModel(self.cells)
         self.table.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.DescendingOrder)
@@ -119,10 +122,12 @@ class ReviewPanel(Panel):
         self._stale = not self.isVisible()
         self._add_own_classes()
         if self.isVisible() and self.scope.currentData() and self.session.picture:
-            shelf = self.session.live.shelf()
+            project_results = self.session.live.project_results()
             self._recaller.submit(
                 "",
-                lambda request: shelf.recall(shelf.project.images, request.progress),
+                lambda request: project_results.recall(
+                    project_results.project.images, request.progress
+                ),
                 self.session.live.take_results,
             )
         else:
@@ -203,7 +208,7 @@ class ReviewPanel(Panel):
             raise InputError("Select a cell first.")
         result, number = found
         position = self.gallery.current
-        notes = self.session.workbook().project.annotations(result.picture)
+        notes = self.session.require_editor().project.annotations(result.picture)
         self.session.edit(edits.judge(result, notes, [number], label), result.picture)
         if label and position is not None:
             waiting = np.flatnonzero(
@@ -218,7 +223,7 @@ class ReviewPanel(Panel):
             add_class(self.session, name, ask_for_call(self, name))
 
     def _add_own_classes(self) -> None:
-        wanted = list(self.session.book.project.state.classes) if self.session.book else []
+        wanted = list(self.session.editor.project.state.classes) if self.session.editor else []
         present = [name for name in self.verdicts if name not in VERDICT_KEYS]
         if wanted == present:
             return

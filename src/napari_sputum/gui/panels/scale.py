@@ -44,7 +44,7 @@ class ScalePanel(Panel):
             name: self.button(f"Assume {name} ({size:g} µm)", partial(self._set, size, "assumed"))
             for name, size in TYPICAL.items()
         }
-        self._estimator, self._estimate = self.session.helper(), 0.0
+        self._estimator, self._estimate = self.session.new_runner(), 0.0
         self.estimate = self.button(
             "",
             lambda: self._set(self._estimate, "estimated"),
@@ -95,7 +95,7 @@ class ScalePanel(Panel):
                 raise
 
     def _set(self, size: float, source: ScaleSource) -> None:
-        self.session.said.emit("")
+        self.session.message.emit("")
         picture = self.session.picture
         assert picture
         # A correction to one image must not silently rescale the others, unless they only guess.
@@ -111,7 +111,7 @@ class ScalePanel(Panel):
 
     def _measure(self) -> None:
         self.viewport.pointer.use_tool(self._measured)
-        self.session.said.emit("Drag along something of known length, such as a scale bar.")
+        self.session.message.emit("Drag along something of known length, such as a scale bar.")
 
     def _measured(self, start: Point, end: Point) -> None:
         pixels = math.dist(start, end)

@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QFormLayout, QLineEdit, QPlainTextEdit
 
 from napari_sputum.analysis.result import listed
 from napari_sputum.core.annotations import Specimen
-from napari_sputum.core.catalogue import CATEGORIES
+from napari_sputum.core.vocabulary import CATEGORIES
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.widgets.basics import choice, text
 
@@ -47,12 +47,12 @@ class SpecimenPanel(Panel):
         self._refresh()
 
     def _refresh(self) -> None:
-        book, picture = self.session.book, self.session.picture
+        editor, picture = self.session.editor, self.session.picture
         self.setEnabled(picture is not None)
-        if not self.isVisible() or book is None or picture is None:
+        if not self.isVisible() or editor is None or picture is None:
             return
-        self._specimen = book.project.specimen_of(picture)
-        opinion = book.project.state.specimens.get(self._specimen, Specimen())
+        self._specimen = editor.project.specimen_of(picture)
+        opinion = editor.project.state.specimens.get(self._specimen, Specimen())
         if not self.name.isModified():
             self.name.setText(self._specimen)
         self.category.setCurrentIndex(self.category.findData(opinion.category))
@@ -62,7 +62,7 @@ class SpecimenPanel(Panel):
             result
             for result in self.session.live.results.values()
             if (result.settings, result.model) == (self.session.settings, self.session.model)
-            and book.project.specimen_of(result.picture) == self._specimen
+            and editor.project.specimen_of(result.picture) == self._specimen
         ]
         counts = Counter(name for result in results for name in result.classes)
         types = Counter(name for result in results for name in result.reviewed_types)
@@ -75,16 +75,16 @@ class SpecimenPanel(Panel):
     def _rename(self) -> None:
         if self.name.isModified():
             self.name.setModified(False)
-            book, name = self.session.workbook(), self.name.text().strip()
-            opinions = book.project.state.specimens
+            editor, name = self.session.require_editor(), self.name.text().strip()
+            opinions = editor.project.state.specimens
             if name and self._specimen in opinions:  # a new name starts with the old one's opinion
-                book.update(specimens={name: opinions[self._specimen]} | opinions)
-            self.session.edit(self.session.notes.but(specimen=name or None))
+                editor.update(specimens={name: opinions[self._specimen]} | opinions)
+            self.session.edit(self.session.notes.replace(specimen=name or None))
 
     def _store(self) -> None:
-        book = self.session.workbook()
+        editor = self.session.require_editor()
         opinion = Specimen(category=self.category.currentData(), note=self.note.toPlainText())
-        specimens = book.project.state.specimens
+        specimens = editor.project.state.specimens
         if opinion != specimens.get(self._specimen, Specimen()):
-            book.project.claim()
-            book.update(specimens=specimens | {self._specimen: opinion})
+            editor.project.claim()
+            editor.update(specimens=specimens | {self._specimen: opinion})

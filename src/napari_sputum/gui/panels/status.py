@@ -7,7 +7,7 @@ from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QProgressBar
 
 from napari_sputum.analysis.result import Result, listed
-from napari_sputum.core.catalogue import ARTEFACT, OTHER, TUMOUR
+from napari_sputum.core.vocabulary import ARTEFACT, OTHER, TUMOUR
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.state.runner import Runner
 from napari_sputum.gui.widgets.basics import row, text
@@ -79,7 +79,7 @@ class StatusPanel(Panel):
     def _cancel(self) -> None:
         if runner := self._busiest():
             runner.cancel()
-            self.session.said.emit(
+            self.session.message.emit(
                 "Cancelled. The analysis so far is kept."
                 if runner is self.session.job
                 else "Cancelled. Press Analyze to bring the result up to date."

@@ -5,6 +5,7 @@ from pathlib import Path
 import napari
 from qtpy.QtWidgets import QFileDialog, QLabel
 
+from napari_sputum.analysis.examples import examples_of
 from napari_sputum.analysis.pipeline import no_cells
 from napari_sputum.core.errors import InputError
 from napari_sputum.gui.panels.base import Panel
@@ -13,21 +14,21 @@ from napari_sputum.gui.state.session import Session
 from napari_sputum.gui.widgets.basics import choice, row, text
 from napari_sputum.io.models import load_model, save_model
 from napari_sputum.models.bundle import Bundle, installed_names
-from napari_sputum.stages.classification.model import Model
-from napari_sputum.training.teaching import Gain, examples_of, teach
+from napari_sputum.stages.model import Model
+from napari_sputum.training.teaching import Gain, teach
 
 MODEL_FILES = "Models (*.npz)"
 
 
 def retrain(session: Session, bundle: Bundle | None = None) -> None:
     """Teach the project's verdicts to the model in use, or afresh to another bundle."""
-    book, shelf = session.workbook(), session.live.shelf()
+    editor, project_results = session.require_editor(), session.live.project_results()
     if bundle:
-        shelf = shelf._replace(
-            settings=bundle.adopt(shelf.settings, shelf.model.bundle),
-            model=Model(colours=shelf.model.colours, bundle=bundle),
+        project_results = project_results._replace(
+            settings=project_results.settings.carried_over(project_results.model.bundle, bundle),
+            model=Model(colours=project_results.model.colours, bundle=bundle),
         )
-    project = book.project
+    project = editor.project
     project.claim()
 
     def work(request: Request) -> tuple[Model, Gain]:
@@ -36,24 +37,24 @@ def retrain(session: Session, bundle: Bundle | None = None) -> None:
             raise InputError(
                 "There are no verdicts yet. Give some in the Review tab, then retrain."
             )
-        results = shelf.recall(names, request.progress)
+        results = project_results.recall(names, request.progress)
         for done, name in enumerate(missing := [name for name in names if name not in results]):
             request.progress(done / len(missing))
             picture = project.picture(name)
             # A slide is not analysed for this: its verdicts carry their cells' outlines.
             cells = (
-                no_cells(shelf.settings, shelf.model.bundle)
+                no_cells(project_results.settings, project_results.model.bundle)
                 if picture.is_slide
-                else shelf.measure(picture)
+                else project_results.measure(picture)
             )
-            results[name] = shelf.finish(picture, cells)
+            results[name] = project_results.finish(picture, cells)
         judged = [(results[name], project.specimen_of(results[name].picture)) for name in names]
         examples = examples_of(judged, project.state.name, project.state.classes)
-        return teach(shelf.model, examples, shelf.settings)
+        return teach(project_results.model, examples, project_results.settings)
 
     def done(answer: tuple[Model, Gain]) -> None:
         session.use_model(answer[0])
-        session.said.emit(f"Retrained on {answer[1]} The Project tab has the way back.")
+        session.message.emit(f"Retrained on {answer[1]} The Project tab has the way back.")
 
     session.start_job("Retraining", work, done)
 
@@ -96,15 +97,15 @@ class TeachPanel(Panel):
         source = source or QFileDialog.getExistingDirectory(self, "A bundle's folder")
         if source and source != self.session.model.bundle.source:
             self.session.use_model(load_model(source))
-            self.session.said.emit("")
+            self.session.message.emit("")
 
     def _go_back(self) -> None:
-        self.session.use_model(self.session.workbook().earlier_model())
-        self.session.said.emit("")
+        self.session.use_model(self.session.require_editor().earlier_model())
+        self.session.message.emit("")
 
     def _use_bundled(self) -> None:
         self.session.use_model(Model(bundle=self.session.model.bundle))
-        self.session.said.emit("")
+        self.session.message.emit("")
 
     def _load(self) -> None:
         if name := QFileDialog.getOpenFileName(self, "Load a model", "", MODEL_FILES)[0]:

@@ -15,7 +15,7 @@ from napari_sputum.gui.widgets.basics import choice, folded, retitle, row, text
 from napari_sputum.gui.widgets.controls import Form, title_of
 from napari_sputum.gui.widgets.drawings import Curve
 from napari_sputum.io.settings_files import Recipe, load_recipe, save_recipe
-from napari_sputum.stages.classification.model import Model
+from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import PRESETS, STAGES, details
 
 HELPFUL_LAYER = {"detection": CELL_MASK, "segmentation": NUCLEUS_MASK}
@@ -54,7 +54,7 @@ class StagePanel(Panel):
         try:
             self.session.configure(self.session.settings.changed({key: value}))
         except InputError as error:
-            self.session.said.emit(str(error))
+            self.session.message.emit(str(error))
             self.refresh()
 
     def refresh(self) -> None:
@@ -105,7 +105,7 @@ class TunePanel(Panel):
         self._refresh()
 
     def reset(self) -> None:
-        self.session.configure(self.session.model.bundle.settings(self.preset.currentData()))
+        self.session.configure(self.session.model.preset(self.preset.currentData()))
 
     def _set_single_cell(self, checked: bool) -> None:
         self.session.configure(self.session.settings, checked)
@@ -116,7 +116,7 @@ class TunePanel(Panel):
             method = getattr(getattr(settings, stage), "method", None)
             chosen = f": {title_of(method)}" if method else ""
             retitle(section, f"{number}. {stage.capitalize()}{chosen}")
-        presets = [self.session.model.bundle.settings(name) for name in PRESETS]
+        presets = [self.session.model.preset(name) for name in PRESETS]
         if settings in presets:
             self.preset.setCurrentIndex(presets.index(settings))
         self.reset_button.setEnabled(settings not in presets)

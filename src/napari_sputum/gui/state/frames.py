@@ -5,18 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_sputum.analysis.pipeline import Stages, part, stages_for
+from napari_sputum.analysis.pipeline import Stages, stages_for
 from napari_sputum.analysis.previews import nucleus_polygon
 from napari_sputum.analysis.result import Result
-from napari_sputum.batch.project_results import Shelf
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.batch.project_results import ProjectResults
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.cells import Cells
 from napari_sputum.core.errors import InputError
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import Picture
+from napari_sputum.core.progress import part
 from napari_sputum.gui.state.runner import Request
-from napari_sputum.gui.view.layers import warm_up
-from napari_sputum.stages.detection import Detection
-from napari_sputum.stages.segmentation import Segmentation
+from napari_sputum.gui.warm_up import warm_up
+from napari_sputum.stages.detection.stage import Detection
+from napari_sputum.stages.segmentation.method import Segmentation
 
 MOST_SHAPES = 300
 """More make a Shapes layer slow. They go to the highest scores; Labels outline the rest."""
@@ -86,7 +88,7 @@ class Listeners(NamedTuple):
 class LiveRun(NamedTuple):
     """One update of the canvas, with whatever the last one left that may be reused."""
 
-    shelf: Shelf
+    project_results: ProjectResults
     picture: Picture
     window: Box
     earlier: Frame | None
@@ -94,37 +96,43 @@ class LiveRun(NamedTuple):
     slide_so_far: Cells | None
 
     def frame(self, request: Request, listeners: Listeners) -> Frame:
-        shelf, picture, window, earlier = self[:4]
+        project_results, picture, window, earlier = self[:4]
         warm_up()
-        picture.check_whole_cell(shelf.single_cell)
-        known = shelf.rescored(picture.name)
+        picture.check_whole_cell(project_results.single_cell)
+        known = project_results.rescored(picture.name)
         known = known if known and known.picture.digest == picture.digest else None
         if picture.is_slide and (screened := self._screened(known)):
             return screened
         if known and (earlier is None or earlier.mask is None):  # the stages will take a while
             earlier = frame_of(known, window, None, earlier)
             request.deliver(listeners.known_cells, earlier)
-        stages = self.stages or stages_for(picture, window, shelf.single_cell)
+        stages = self.stages or stages_for(picture, window, project_results.single_cell)
         request.deliver(listeners.stages, stages)
-        detection = stages.detect(shelf.settings, shelf.model, part(request.progress, 0, 0.4))
+        detection = stages.detect(
+            project_results.settings, project_results.model, part(request.progress, 0, 0.4)
+        )
         request.deliver(listeners.detection, detection, stages.field.box)
-        found = stages.segment(shelf.settings, shelf.model, part(request.progress, 0.4, 0.6))
+        found = stages.segment(
+            project_results.settings, project_results.model, part(request.progress, 0.4, 0.6)
+        )
         request.deliver(listeners.segmentation, found, stages.field.box)
-        cells = stages.measure(shelf.settings, shelf.model, part(request.progress, 0, 1))
-        frame = frame_of(known or shelf.finish(picture, cells), window, stages, earlier)
+        cells = stages.measure(
+            project_results.settings, project_results.model, part(request.progress, 0, 1)
+        )
+        frame = frame_of(known or project_results.finish(picture, cells), window, stages, earlier)
         is_whole = window == picture.box and not picture.is_slide
-        if is_whole and not known and shelf.project.is_claimed:
-            shelf.batch.cache.put(picture.digest, picture.scale, window, cells)
+        if is_whole and not known and project_results.project.is_claimed:
+            project_results.batch.cache.put(picture.digest, picture.scale, window, cells)
         return frame._replace(is_whole=is_whole)
 
     def _screened(self, known: Result | None) -> Frame | None:
         """The slide's cells, if all of it has been analysed or that is under way."""
-        shelf, picture, window, earlier = self[:4]
+        project_results, picture, window, earlier = self[:4]
         if known:
             return frame_of(known, window, None, earlier)
-        whole = shelf.batch.cache.whole(picture)
+        whole = project_results.batch.cache.whole(picture)
         if (cells := self.slide_so_far if whole is None else whole) is not None:
-            frame = frame_of(shelf.finish(picture, cells), window, None, earlier)
+            frame = frame_of(project_results.finish(picture, cells), window, None, earlier)
             return frame._replace(is_whole=whole is not None)
         if not window.area:
             raise InputError("Zoom in to preview a region, or press Analyze slide.")

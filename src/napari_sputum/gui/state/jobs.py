@@ -10,24 +10,24 @@ from napari_sputum.analysis.pipeline import upstream_key
 from napari_sputum.batch.runs import Outcome
 from napari_sputum.core.cells import Cells
 from napari_sputum.core.picture import Picture
-from napari_sputum.export import write_outcomes
+from napari_sputum.exports.outcomes import write_outcomes
 from napari_sputum.gui.state.runner import Request
 from napari_sputum.gui.state.session import Session
 
 
 def _has_scale(session: Session) -> bool:
-    session.workbook().try_to_claim()
+    session.require_editor().try_to_claim()
     if session.picture and session.picture.pixel_size is None:
         session.live.scale_needed.emit()
-        session.said.emit("Set the pixel size first.")
+        session.message.emit("Set the pixel size first.")
         return False
     return True
 
 
 def _outcomes(session: Session, names: list[str]) -> Callable[[Request], Iterator[Outcome]]:
     """Runs the batch, and hands the session each result and each slide's cells as they come."""
-    shelf = session.live.shelf()
-    key = upstream_key(shelf.settings, shelf.model)
+    project_results = session.live.project_results()
+    key = upstream_key(project_results.settings, project_results.model)
 
     def partly(picture: Picture, cells: Cells) -> None:
         if (
@@ -54,7 +54,9 @@ def _outcomes(session: Session, names: list[str]) -> Callable[[Request], Iterato
             if due():
                 request.deliver(partly, picture, Cells.joined(tiles))
 
-        for outcome in shelf.batch.run(shelf.jobs(names), request.progress, so_far):
+        for outcome in project_results.batch.run(
+            project_results.jobs(names), request.progress, so_far
+        ):
             if outcome.result:
                 fresh[outcome.name] = outcome.result.scored()
             if due() or outcome.name == names[-1]:
@@ -77,7 +79,7 @@ def analyze_all(session: Session, names: list[str]) -> None:
 
     def done(failed: list[str]) -> None:
         session.live.rerun()
-        session.said.emit(
+        session.message.emit(
             f"Analysed {len(names) - len(failed)} of {len(names)} image(s).{_failures(failed)}"
         )
 
@@ -96,7 +98,7 @@ def export(session: Session, names: list[str], out: Path, formats: list[str]) ->
 
     def done(images: pd.DataFrame) -> None:
         failed = images.loc[images["status"] == "failed", "message"].tolist()
-        session.said.emit(
+        session.message.emit(
             f"Exported {len(images) - len(failed)} image(s) to {out}.{_failures(failed)}"
         )
 

@@ -6,10 +6,10 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_sputum.analysis.pipeline import Stages
 from napari_sputum.analysis.result import Result
-from napari_sputum.batch.project_results import Shelf
-from napari_sputum.core.arrays import Box
+from napari_sputum.batch.project_results import ProjectResults
 from napari_sputum.core.cells import Cells
 from napari_sputum.core.errors import InputError
+from napari_sputum.core.geometry import Box
 from napari_sputum.gui.state.frames import Frame, Listeners, LiveRun
 from napari_sputum.project.editor import Step
 
@@ -30,7 +30,7 @@ class LiveAnalysis(QObject):
     def __init__(self, session: "Session") -> None:
         super().__init__(session)
         self._session = session
-        self.runner = session.helper()
+        self.runner = session.new_runner()
         self.is_on = False
         """Whether changes rerun the analysis, as they do once Analyze has been pressed."""
         self.window = Box(0, 0, 0, 0)
@@ -55,10 +55,10 @@ class LiveAnalysis(QObject):
             raise InputError("Only part of the slide is analysed. Press Analyze slide first.")
         return self.result
 
-    def shelf(self) -> Shelf:
+    def project_results(self) -> ProjectResults:
         session = self._session
-        project, known = session.workbook().project, dict(self.results)
-        return Shelf(project, session.settings, session.model, session.single_cell, known)
+        project, known = session.require_editor().project, dict(self.results)
+        return ProjectResults(project, session.settings, session.model, session.single_cell, known)
 
     def start_afresh(self) -> None:
         """The session has another picture, or none."""
@@ -83,7 +83,12 @@ class LiveAnalysis(QObject):
         if self._stages and self._stages.field.single_cell != self._session.single_cell:
             self._stages = None
         run = LiveRun(
-            self.shelf(), picture, self.window, self.frame, self._stages, self.slide_so_far
+            self.project_results(),
+            picture,
+            self.window,
+            self.frame,
+            self._stages,
+            self.slide_so_far,
         )
         listeners = Listeners(self._keep, self.detected.emit, self.segmented.emit, self._present)
         self.runner.submit(
@@ -110,11 +115,17 @@ class LiveAnalysis(QObject):
         """Accept results from a background job. Only those that are up to date are kept."""
         if self._session.picture is None:
             return
-        shelf, shown = self.shelf(), self.result
-        every = self.results | {name: one for name, one in results.items() if shelf.has_scored(one)}
-        if shown and self.frame and self.frame.is_whole and shelf.has_scored(shown):
+        project_results, shown = self.project_results(), self.result
+        every = self.results | {
+            name: one for name, one in results.items() if project_results.has_scored(one)
+        }
+        if shown and self.frame and self.frame.is_whole and project_results.has_scored(shown):
             every[shown.picture.name] = shown
-        current = (shelf.updated(one) for one in every.values() if shelf.has_scored(one))
+        current = (
+            project_results.updated(one)
+            for one in every.values()
+            if project_results.has_scored(one)
+        )
         self.results = {one.picture.name: one for one in current if one}
         self.results_changed.emit()
 

@@ -14,9 +14,9 @@ from napari_sputum.gui.state.live import LiveAnalysis
 from napari_sputum.gui.state.runner import Request, Runner
 from napari_sputum.gui.state.sources import Source, source_at
 from napari_sputum.io.images import open_picture
-from napari_sputum.project.editor import Step, Workbook
+from napari_sputum.project.editor import ProjectEditor, Step
 from napari_sputum.project.project import Project
-from napari_sputum.stages.classification.model import Model
+from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import Settings
 
 
@@ -36,25 +36,25 @@ class Session(QObject):
     annotated = Signal(str)
     selected = Signal(bool)
     """Carries whether the canvas should go to the cell."""
-    said = Signal(str)
+    message = Signal(str)
     refused = Signal()
     """An image was not opened, and the last one stays."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.book: Workbook | None = None
+        self.editor: ProjectEditor | None = None
         self._bundled = Model()
-        self.settings, self.single_cell = self._bundled.bundle.settings(), False
+        self.settings, self.single_cell = self._bundled.preset(), False
         self.picture: Picture | None = None
         self.selection: Selection | None = None
         self._layer: Any = None
-        self.helpers: list[Runner] = []
-        self.opener, self.job = self.helper(), self.helper()
+        self.runners: list[Runner] = []
+        self.opener, self.job = self.new_runner(), self.new_runner()
         self.live = LiveAnalysis(self)
 
     @property
     def model(self) -> Model:
-        return self.book.model if self.book else self._bundled
+        return self.editor.model if self.editor else self._bundled
 
     @property
     def result(self) -> Result | None:
@@ -62,19 +62,19 @@ class Session(QObject):
 
     @property
     def notes(self) -> Annotations:
-        if self.book is None or self.picture is None:
+        if self.editor is None or self.picture is None:
             return Annotations()
-        return self.book.project.annotations(self.picture)
+        return self.editor.project.annotations(self.picture)
 
-    def workbook(self) -> Workbook:
-        if self.book is None or self.picture is None:
+    def require_editor(self) -> ProjectEditor:
+        if self.editor is None or self.picture is None:
             raise InputError("Open an image or a folder first.")
-        return self.book
+        return self.editor
 
-    def helper(self) -> Runner:
+    def new_runner(self) -> Runner:
         """A runner of its own, for one kind of background work."""
-        self.helpers.append(runner := Runner(self))
-        runner.failed.connect(self.said)
+        self.runners.append(runner := Runner(self))
+        runner.failed.connect(self.message)
         return runner
 
     def start_job(
@@ -85,19 +85,19 @@ class Session(QObject):
             raise InputError(
                 f"{self.job.current.title} is still running. Wait for it, or cancel it."
             )
-        self.said.emit("")
-        if self.book:
-            self.book.flush()  # so that the project on disk is the one that the job works on
+        self.message.emit("")
+        if self.editor:
+            self.editor.flush()  # so that the project on disk is the one that the job works on
         self.job.submit(title, work, done)
 
     def open_path(self, path: Path, pixel_size: float | None = None) -> None:
         """Open an image, or a folder as a project."""
-        now = self.book.project if self.book else None
+        now = self.editor.project if self.editor else None
         self.open_with(lambda: source_at(path, now), pixel_size)
 
     def open_image(self, name: str) -> None:
-        assert self.book
-        project = self.book.project
+        assert self.editor
+        project = self.editor.project
         self.open_with(lambda: Source(project, name))
 
     def open_with(self, find: Callable[[], Source], pixel_size: float | None = None) -> None:
@@ -116,9 +116,9 @@ class Session(QObject):
         self.opener.submit("Opening", load, self._show)
 
     def _enter(self, project: Project) -> None:
-        if self.book and self.book.project is project:
+        if self.editor and self.editor.project is project:
             return
-        if self.job.current or (self.book and not self.book.close()):
+        if self.job.current or (self.editor and not self.editor.close()):
             why = (
                 f"{self.job.current.title} is still running"
                 if self.job.current
@@ -126,17 +126,17 @@ class Session(QObject):
             )
             self.opener.cancel()
             self.refused.emit()
-            self.said.emit(f"{why}, so this project stays open.")
+            self.message.emit(f"{why}, so this project stays open.")
             self.live.rerun()
             return
         self.picture = None
         self.live.start_afresh()
         earlier = self.model.bundle
-        self.book = Workbook(project, self.said.emit)
+        self.editor = ProjectEditor(project, self.message.emit)
         self.live.results, self.selection = {}, None
         if project.is_new:
-            settings = self.model.bundle.adopt(self.settings, earlier)
-            project.state = project.state.but(settings=settings, single_cell=self.single_cell)
+            settings = self.settings.carried_over(earlier, self.model.bundle)
+            project.state = project.state.replace(settings=settings, single_cell=self.single_cell)
         self.settings, self.single_cell = project.state.settings, project.state.single_cell
         self.live.is_on |= not project.is_new
         self.settings_changed.emit()
@@ -144,7 +144,7 @@ class Session(QObject):
 
     def close_image(self, reason: str = "") -> None:
         self._take_up(None, None)
-        self.said.emit(reason)
+        self.message.emit(reason)
 
     def _take_up(self, picture: Picture | None, layer: Any) -> None:
         self.picture, self._layer = picture, layer
@@ -154,11 +154,11 @@ class Session(QObject):
     def _show(self, loaded: tuple[Picture, Source, float | None, str]) -> None:
         picture, source, pixel_size, warning = loaded
         self._take_up(picture, source.layer)
-        book = self.workbook()
-        if book.project.is_claimed:
-            book.update(current_image=picture.name)
-        self.said.emit(warning or book.refusal or book.model_problem)
-        if pixel_size or (picture.scale_source == "layer" and picture.path and not book.refusal):
+        editor = self.require_editor()
+        if editor.project.is_claimed:
+            editor.update(current_image=picture.name)
+        self.message.emit(warning or editor.refusal or editor.model_problem)
+        if pixel_size or (picture.scale_source == "layer" and picture.path and not editor.refusal):
             self.set_pixel_size(
                 pixel_size or picture.scale, "user" if pixel_size else "layer", bool(pixel_size)
             )
@@ -166,16 +166,16 @@ class Session(QObject):
 
     def set_pixel_size(self, size: float, source: ScaleSource, for_folder: bool) -> None:
         """`for_folder`: also for the images beside this one that have none of their own."""
-        book, size = self.workbook(), check_pixel_size(size)
+        editor, size = self.require_editor(), check_pixel_size(size)
         assert self.picture
-        name, own = self.picture.name, self.notes.but(pixel_size=size, scale_source=source)
+        name, own = self.picture.name, self.notes.replace(pixel_size=size, scale_source=source)
         if for_folder and self.picture.path:
             shared = {name.rpartition("/")[0]: (size, source)}
-            book.update(pixel_sizes=book.project.state.pixel_sizes | shared)
+            editor.update(pixel_sizes=editor.project.state.pixel_sizes | shared)
             if open_picture(self.picture.path).pixel_size is None:
-                own = own.but(pixel_size=None, scale_source="user")  # it follows the folder's
-        if own != self.notes and book.try_to_claim():
-            book.annotate(self.picture, own)
+                own = own.replace(pixel_size=None, scale_source="user")  # it follows the folder's
+        if own != self.notes and editor.try_to_claim():
+            editor.annotate(self.picture, own)
         # The scale also decides whether this is a field or a slide, so start it afresh.
         self._take_up(self.picture.scaled(size, source), self._layer)
         self.live.take_results({})
@@ -186,34 +186,34 @@ class Session(QObject):
         if single_cell is not None:
             self.single_cell = single_cell
         self.settings, self.live.slide_so_far = settings, None
-        if self.book:
-            self.book.update(settings=settings, single_cell=self.single_cell)
+        if self.editor:
+            self.editor.update(settings=settings, single_cell=self.single_cell)
         self.live.rerun()
         self.settings_changed.emit()
 
     def use_model(self, model: Model, way_back: bool = True) -> None:
-        self.workbook().use_model(model, way_back)
-        self.configure(self.workbook().project.state.settings)
+        self.require_editor().use_model(model, way_back)
+        self.configure(self.require_editor().project.state.settings)
 
     def analyze(self) -> None:
-        self.workbook().update(current_image=self.picture and self.picture.name)
+        self.require_editor().update(current_image=self.picture and self.picture.name)
         self.live.is_on = True
         if not self.job.current:
             self.live.slide_so_far = None
-        self.said.emit(self.workbook().refusal)
+        self.message.emit(self.require_editor().refusal)
         self.live.rerun()
 
     def edit(self, notes: Annotations, picture: Picture | None = None) -> None:
         """Store what the user did to an image; by default, the open one."""
-        book, picture = self.workbook(), picture or self.picture
-        if picture and notes != book.project.annotations(picture):
-            self._follow(book.annotate(picture, notes))
+        editor, picture = self.require_editor(), picture or self.picture
+        if picture and notes != editor.project.annotations(picture):
+            self._follow(editor.annotate(picture, notes))
 
     def undo(self) -> None:
-        self._retrace(self.workbook().undo(), "There is nothing to undo.")
+        self._retrace(self.require_editor().undo(), "There is nothing to undo.")
 
     def redo(self) -> None:
-        self._retrace(self.workbook().redo(), "There is nothing to redo.")
+        self._retrace(self.require_editor().redo(), "There is nothing to redo.")
 
     def _retrace(self, step: Step | None, otherwise: str) -> None:
         if step is None:
@@ -242,7 +242,7 @@ class Session(QObject):
         return None if result is None or row is None else (result, row)
 
     def close(self) -> None:
-        for runner in self.helpers:
+        for runner in self.runners:
             runner.cancel()
-        if self.book:
-            self.book.close()
+        if self.editor:
+            self.editor.close()

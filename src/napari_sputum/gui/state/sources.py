@@ -69,7 +69,7 @@ def _project_at(folder: Path, open_now: Project | None) -> Project:
             return open_now
     project = Project.holding(folder) or Project(folder)
     if project.is_new:
-        project.state = project.state.but(subfolders=False)
+        project.state = project.state.replace(subfolders=False)
     return project
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from napari.layers import Shapes
 from qtpy.QtCore import QObject, QTimer
 
-from napari_sputum.core.arrays import Box
+from napari_sputum.core.geometry import Box
 from napari_sputum.gui.state.session import Session
 from napari_sputum.gui.view.layers import OwnLayers
 

@@ -47,7 +47,7 @@ class Images(QObject):
         self._adopted = layer, index
         for name in ("data", "scale", "translate", "units"):
             layer.events[name].connect(self._layer_changed)
-        project = self._session.book.project if self._session.book else None
+        project = self._session.editor.project if self._session.editor else None
         self._session.open_with(lambda: source_of(layer, index, project))
 
     def _layer_selected(self, event: Any) -> None:

@@ -1,11 +1,10 @@
 """The plugin's own layers: held by identity, updated in place, made again if deleted."""
 
-from functools import cache
 from typing import Any
 
 import napari
 import numpy as np
-from napari.layers import Image, Labels, Layer, Points, Shapes
+from napari.layers import Labels, Layer
 from napari.utils.colormaps import CyclicLabelColormap
 
 from napari_sputum.core.arrays import Array
@@ -16,16 +15,6 @@ from napari_sputum.gui.view.napari_internals import forget_history, guard_remova
 def label_colours(*colours: str) -> CyclicLabelColormap:
     """For labels 1, 2, ... napari's direct colour map would compile at every launch."""
     return CyclicLabelColormap(colors=["transparent", *colours])
-
-
-@cache
-def warm_up() -> None:
-    """Call off the UI thread: napari compiles as it makes its first layers, for several seconds."""
-    Shapes(ndim=2).add_paths([np.eye(3, 2)])
-    Points(np.eye(2))
-    Image(np.eye(4, dtype=np.float32), colormap="I Orange")
-    for kind in (np.uint8, np.uint16, np.int32):
-        Labels(np.eye(4, dtype=kind), colormap=label_colours("white")).contour = 1
 
 
 class OwnLayers:

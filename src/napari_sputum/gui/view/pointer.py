@@ -56,4 +56,4 @@ class Pointer(QObject):
                     else Selection(result.picture.name, *result.cells.centres[row])
                 )
         except InputError as error:
-            self._session.said.emit(str(error))
+            self._session.message.emit(str(error))

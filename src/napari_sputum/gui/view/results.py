@@ -11,7 +11,7 @@ from qtpy.QtCore import QObject
 
 from napari_sputum.analysis.previews import heat_map
 from napari_sputum.core.arrays import Array
-from napari_sputum.core.catalogue import FEATURES, PAPER_FEATURES, colour_of
+from napari_sputum.core.vocabulary import FEATURES, PAPER_FEATURES, colour_of
 from napari_sputum.gui.state.frames import MOST_SHAPES, Frame
 from napari_sputum.gui.state.session import Session
 from napari_sputum.gui.state.sources import OURS

@@ -7,12 +7,14 @@ import numpy as np
 from napari.layers import Image, Labels
 from qtpy.QtCore import QObject
 
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.geometry import Box
 from napari_sputum.gui.state.session import Session
 from napari_sputum.gui.view.layers import label_colours
 from napari_sputum.gui.view.redraw import Redraw
-from napari_sputum.stages.detection import FULL, Detection
-from napari_sputum.stages.segmentation import Segmentation
+from napari_sputum.stages.detection.method import FULL
+from napari_sputum.stages.detection.stage import Detection
+from napari_sputum.stages.segmentation.method import Segmentation
 
 PROBABILITY, CELL_MASK = "cell probability", "cell mask"
 NUCLEUS_MASK, REGIONS = "nucleus mask", "regions before merging"

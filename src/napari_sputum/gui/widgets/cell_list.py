@@ -9,7 +9,7 @@ from scipy.special import logit
 
 from napari_sputum.analysis.result import Result
 from napari_sputum.core.arrays import Array
-from napari_sputum.core.catalogue import DEBRIS, FEATURES
+from napari_sputum.core.vocabulary import DEBRIS, FEATURES
 from napari_sputum.gui.state.session import Selection
 
 ORDERS = {"Most suspicious": "suspicious", "Most uncertain": "uncertain"}

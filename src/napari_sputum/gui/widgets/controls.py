@@ -13,7 +13,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_sputum.core.catalogue import FEATURES
+from napari_sputum.core.vocabulary import FEATURES
 from napari_sputum.gui.widgets.basics import ignore_wheel
 from napari_sputum.stages.settings import Settings, choices, declared, details
 

@@ -10,7 +10,7 @@ from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import QWidget
 
 from napari_sputum.core.arrays import Array
-from napari_sputum.core.catalogue import BENIGN, COLOURS, FEATURES, MALIGNANT
+from napari_sputum.core.vocabulary import BENIGN, COLOURS, FEATURES, MALIGNANT
 
 LINE = 14
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter

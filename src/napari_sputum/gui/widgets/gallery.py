@@ -11,8 +11,8 @@ from qtpy.QtWidgets import QAbstractScrollArea, QToolTip
 
 from napari_sputum.analysis.previews import thumbnail
 from napari_sputum.core.arrays import Array
-from napari_sputum.core.catalogue import OTHER, UNSCORED, colour_of
 from napari_sputum.core.picture import Picture
+from napari_sputum.core.vocabulary import OTHER, UNSCORED, colour_of
 from napari_sputum.gui.state.runner import Request, Runner
 from napari_sputum.gui.widgets.cell_list import CellList, score_text
 from napari_sputum.gui.widgets.drawings import LEFT, RIGHT, ink, painter_on

@@ -8,7 +8,7 @@ from qtpy.QtGui import QColor, QImage, QPen
 from qtpy.QtWidgets import QLabel, QVBoxLayout, QWidget
 
 from napari_sputum.core.arrays import Array
-from napari_sputum.core.catalogue import BENIGN, DEBRIS, FEATURES, MALIGNANT, colour_of
+from napari_sputum.core.vocabulary import BENIGN, DEBRIS, FEATURES, MALIGNANT, colour_of
 from napari_sputum.gui.widgets.basics import choice, row
 from napari_sputum.gui.widgets.cell_list import CellList
 from napari_sputum.gui.widgets.drawings import LINE, RIGHT, ink, painter_on

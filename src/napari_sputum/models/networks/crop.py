@@ -4,8 +4,9 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.field import Field
+from napari_sputum.core.geometry import Box
 from napari_sputum.models.bundle import Bundle
 
 SIDE = 96

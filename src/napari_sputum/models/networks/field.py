@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array, Box, Progress, compiled, no_progress
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.field import Field, Resampled
+from napari_sputum.core.geometry import Box
+from napari_sputum.core.parallel import compiled
+from napari_sputum.core.progress import Progress, no_progress
 from napari_sputum.models.bundle import Bundle
 
 PIXEL_SIZE = 0.5

@@ -3,8 +3,10 @@
 import numpy as np
 from scipy.special import expit
 
-from napari_sputum.core.arrays import Array, Progress, compiled, no_progress
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.field import GLASS, Field, Resampled
+from napari_sputum.core.parallel import compiled
+from napari_sputum.core.progress import Progress, no_progress
 from napari_sputum.models.bundle import Bundle, Patch
 from napari_sputum.models.cell_types import learned_odds
 

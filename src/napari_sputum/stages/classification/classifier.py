@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from napari_sputum.core.arrays import Array, in_parallel
-from napari_sputum.core.catalogue import FEATURES
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.errors import InputError
+from napari_sputum.core.parallel import in_parallel
+from napari_sputum.core.vocabulary import FEATURES
 from napari_sputum.stages.classification import logistic, rules
 from napari_sputum.stages.settings import ClassificationSettings
 
@@ -22,6 +23,11 @@ MALIGNANT_SHARE = 0.25
 """Every classifier is fitted to this prior, so that a threshold means the same for all."""
 FEWEST_CELLS = 3
 """Of each class, to fit or teach a classifier."""
+
+
+def check_features(names: set[str]) -> None:
+    if unknown := sorted(names - set(FEATURES)):
+        raise InputError(f"it needs features that this version lacks: {', '.join(unknown)}")
 
 
 def inputs(table: pd.DataFrame, names: Sequence[str]) -> Array:

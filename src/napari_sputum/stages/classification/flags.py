@@ -5,10 +5,9 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from napari_sputum.core.arrays import Array
-from napari_sputum.core.catalogue import DEBRIS, FLAGS, MALIGNANT, NEUTROPHIL, UNJUDGED
 from napari_sputum.core.cells import Cells
-from napari_sputum.stages.classification import joined_names
-from napari_sputum.stages.classification.model import Reference
+from napari_sputum.core.vocabulary import DEBRIS, FLAGS, MALIGNANT, NEUTROPHIL, UNJUDGED
+from napari_sputum.stages.classification.reference import Reference
 
 BLURRED_BELOW = 0.4
 SHARED_ABOVE = 0.25
@@ -51,3 +50,11 @@ def _packed(cells: Cells, pixel_size: float) -> Array:
     centres = cells.centres[alike] * pixel_size
     alike[alike] = KDTree(centres).query_ball_point(centres, PACKED_WITHIN, return_length=True) >= 3
     return np.asarray(alike)
+
+
+def joined_names(marks: pd.DataFrame) -> Array:
+    """For each row of true and false, the names of its true columns as one text."""
+    codes = marks.to_numpy(bool) @ (1 << np.arange(marks.shape[1]))
+    distinct, index = np.unique(codes, return_inverse=True)
+    texts = ["; ".join(n for bit, n in enumerate(marks) if code >> bit & 1) for code in distinct]
+    return np.array(texts, object)[index]

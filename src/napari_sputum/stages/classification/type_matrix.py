@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from napari_sputum.core.arrays import Array
-from napari_sputum.core.catalogue import BENIGN, CELL_TYPES, DEBRIS, MALIGNANT, OTHER, TUMOUR
+from napari_sputum.core.vocabulary import BENIGN, CELL_TYPES, DEBRIS, MALIGNANT, OTHER, TUMOUR
 from napari_sputum.models.cell_types import likeliest_type, network_probabilities
 
 

@@ -12,11 +12,13 @@ import numpy as np
 from numba.extending import register_jitable
 from scipy import ndimage
 
-from napari_sputum.core.arrays import Array, Progress, bands, compiled, in_parallel, no_progress
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.field import Field, balance_table
+from napari_sputum.core.parallel import bands, compiled, in_parallel
+from napari_sputum.core.progress import Progress, no_progress
 from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages.detection import FULL
 from napari_sputum.stages.detection.colours import Colours, bundled_colours
+from napari_sputum.stages.detection.method import FULL
 from napari_sputum.stages.settings import ColourSpace, DetectionSettings
 
 SPACES = get_args(ColourSpace)

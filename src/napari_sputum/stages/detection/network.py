@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array, Progress, no_progress
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.field import Field
+from napari_sputum.core.progress import Progress, no_progress
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.models.networks.crop import crop_maps
 from napari_sputum.models.networks.field import enlarge, field_maps, source_positions
-from napari_sputum.stages.detection import FULL
 from napari_sputum.stages.detection.colours import Colours
+from napari_sputum.stages.detection.method import FULL
 from napari_sputum.stages.settings import DetectionSettings
 
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array, compiled
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.parallel import compiled
 
 
 @compiled

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array, Progress, compiled, no_progress
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.field import Field
+from napari_sputum.core.parallel import compiled
+from napari_sputum.core.progress import Progress, no_progress
 from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages.detection import FULL
 from napari_sputum.stages.detection.colours import Colours
+from napari_sputum.stages.detection.method import FULL
 from napari_sputum.stages.settings import DetectionSettings
 
 

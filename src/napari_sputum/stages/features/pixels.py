@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array, compiled
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.cells import CYTOPLASM, NUCLEUS
 from napari_sputum.core.field import GLASS
+from napari_sputum.core.parallel import compiled
 
 OPTICAL_DENSITY = np.log10(GLASS / np.arange(256).clip(1))
 GRAIN = 1.0

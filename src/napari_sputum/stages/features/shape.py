@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array, compiled
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.boundaries import longest_loop
 from napari_sputum.core.cells import NUCLEUS
+from napari_sputum.core.parallel import compiled
 
 SMOOTHING = 0.35
 """µm. Unsmoothed, pixel steps would lengthen a contour by 5% and turn only by 45°."""

@@ -8,12 +8,14 @@ import numpy as np
 from scipy import ndimage
 from skimage.filters import threshold_otsu
 
-from napari_sputum.core.arrays import Array, Box, Progress
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.field import Field
+from napari_sputum.core.geometry import Box
+from napari_sputum.core.progress import Progress
 from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages.segmentation import Segmentation
 from napari_sputum.stages.segmentation.clumps import Cell, Division, each_cell
 from napari_sputum.stages.segmentation.merge_rules import nuclei_of_mask
+from napari_sputum.stages.segmentation.method import Segmentation
 from napari_sputum.stages.settings import SegmentationSettings
 
 ROOM = 4.0

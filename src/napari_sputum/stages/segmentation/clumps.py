@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from napari_sputum.core.arrays import Array, Box, Progress, in_parallel
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.field import GLASS, Field
+from napari_sputum.core.geometry import Box
+from napari_sputum.core.parallel import in_parallel
+from napari_sputum.core.progress import Progress
 from napari_sputum.models.networks.field import source_positions
-from napari_sputum.stages.segmentation import Segmentation
 from napari_sputum.stages.segmentation.growth import grow_evenly, peaks
+from napari_sputum.stages.segmentation.method import Segmentation
 from napari_sputum.stages.segmentation.twins import neighbouring_twins
 from napari_sputum.stages.settings import SegmentationSettings
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from napari_sputum.core.arrays import Array, compiled, summing
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.parallel import compiled, summing
 from napari_sputum.stages.segmentation.clumps import Cell, Division
 from napari_sputum.stages.segmentation.merge_rules import nuclei_of_mask
 from napari_sputum.stages.settings import SegmentationSettings

@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array, Progress, summing
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.field import Field
+from napari_sputum.core.parallel import summing
+from napari_sputum.core.progress import Progress
 from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages.segmentation import Segmentation
 from napari_sputum.stages.segmentation.clumps import Cell, Division, each_cell
 from napari_sputum.stages.segmentation.clusters import (
     Clustering,
@@ -16,6 +17,7 @@ from napari_sputum.stages.segmentation.clusters import (
     squared_distances,
     weighted_mean,
 )
+from napari_sputum.stages.segmentation.method import Segmentation
 from napari_sputum.stages.settings import SegmentationSettings
 
 SETTLED = 0.01

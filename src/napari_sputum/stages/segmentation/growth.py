@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array, compiled
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.parallel import compiled
 from napari_sputum.models.networks.field import POINTER_ERROR, pointer
 
 UNIT = 128

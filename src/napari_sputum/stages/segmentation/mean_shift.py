@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array, Progress, compiled
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.field import Field
+from napari_sputum.core.parallel import compiled
+from napari_sputum.core.progress import Progress
 from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages.segmentation import Segmentation, merge_rules
+from napari_sputum.stages.segmentation import merge_rules
 from napari_sputum.stages.segmentation.clumps import Cell, Division, each_cell
+from napari_sputum.stages.segmentation.method import Segmentation
 from napari_sputum.stages.settings import SegmentationSettings
 
 

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import ndimage
 from skimage.measure import label
 
-from napari_sputum.core.arrays import Array, compiled
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.parallel import compiled
 from napari_sputum.stages.segmentation.clumps import Cell
 from napari_sputum.stages.segmentation.twins import AREA_RATIO, GREY_GAP
 from napari_sputum.stages.settings import SegmentationSettings

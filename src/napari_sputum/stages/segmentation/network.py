@@ -3,8 +3,10 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from napari_sputum.core.arrays import Array, Progress, compiled
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.field import Field
+from napari_sputum.core.parallel import compiled
+from napari_sputum.core.progress import Progress
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.models.networks.crop import crop_maps, strongest_part
 from napari_sputum.models.networks.field import (
@@ -16,8 +18,8 @@ from napari_sputum.models.networks.field import (
     field_maps,
     source_positions,
 )
-from napari_sputum.stages.segmentation import Segmentation, nothing
 from napari_sputum.stages.segmentation.growth import grow, grow_evenly, peaks, planted
+from napari_sputum.stages.segmentation.method import Segmentation, nothing
 from napari_sputum.stages.segmentation.twins import SMALLEST_TWIN, touching_pairs
 from napari_sputum.stages.settings import SegmentationSettings
 

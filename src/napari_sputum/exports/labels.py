@@ -10,10 +10,12 @@ import tifffile
 
 from napari_sputum.analysis.result import Result
 from napari_sputum.batch.runs import Outcome
-from napari_sputum.core.arrays import Array, Box, in_parallel
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.atomic import replacing
-from napari_sputum.core.catalogue import BENIGN, DEBRIS, MALIGNANT, UNSCORED, UNSURE
-from napari_sputum.export.folder import Exporter
+from napari_sputum.core.geometry import Box
+from napari_sputum.core.parallel import in_parallel
+from napari_sputum.core.vocabulary import BENIGN, DEBRIS, MALIGNANT, UNSCORED, UNSURE
+from napari_sputum.exports.folder import Exporter
 
 KINDS = ("cells", "nuclei", "classes")
 TILE = 512

@@ -5,14 +5,16 @@ Its weights are pulled toward zero, so a few verdicts adjust the classifier and 
 """
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
 from napari_sputum.core.arrays import Array
-from napari_sputum.core.catalogue import BENIGN, DEBRIS, MALIGNANT, MEASURED
 from napari_sputum.core.cells import Cells
-from napari_sputum.stages.classification.classifier import inputs
+from napari_sputum.core.errors import InputError
+from napari_sputum.core.vocabulary import BENIGN, DEBRIS, MALIGNANT, MEASURED
+from napari_sputum.stages.classification.classifier import check_features, inputs
 
 BASE_CLASSES = {BENIGN: BENIGN, MALIGNANT: MALIGNANT, DEBRIS: DEBRIS}
 """Each class, and the call that it counts as."""
@@ -36,7 +38,7 @@ def _offsets(base: Array, classes: int) -> Array:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Lesson:
+class LinearAdapter:
     classes: dict[str, str]
     features: tuple[str, ...]
     centre: Array
@@ -45,7 +47,9 @@ class Lesson:
     """A row for each feature and embedding value, and one for the bias; a column for each class."""
 
     @classmethod
-    def fit(cls, base: Array, cells: Cells, labels: Array, classes: dict[str, str]) -> "Lesson":
+    def fit(
+        cls, base: Array, cells: Cells, labels: Array, classes: dict[str, str]
+    ) -> "LinearAdapter":
         from scipy.optimize import minimize
 
         features = tuple(MEASURED)
@@ -53,8 +57,8 @@ class Lesson:
         # The floor keeps a handful of similar cells from blowing small differences up.
         spread = np.maximum(raw.std(axis=0), 0.05 * np.abs(raw.mean(axis=0)) + 1e-3)
         spread[len(features) :] = EMBEDDING_SPREAD  # it is standardised already
-        lesson = cls(classes, features, raw.mean(axis=0), spread, np.zeros(0))
-        x, offsets = lesson._design(cells), _offsets(base, len(classes))
+        adapter = cls(classes, features, raw.mean(axis=0), spread, np.zeros(0))
+        x, offsets = adapter._design(cells), _offsets(base, len(classes))
         wanted = labels[:, None] == np.array(list(classes))
 
         def cost(flat: Array) -> tuple[float, Array]:
@@ -64,7 +68,20 @@ class Lesson:
 
         start = np.zeros(x.shape[1] * len(classes))
         best = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": 40})
-        return dataclasses.replace(lesson, weights=best.x.reshape(-1, len(classes)))
+        return dataclasses.replace(adapter, weights=best.x.reshape(-1, len(classes)))
+
+    def to_archive(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """Its part of a model file's header and arrays."""
+        arrays = {"centre": self.centre, "spread": self.spread, "weights": self.weights}
+        return {"classes": self.classes, "features": self.features}, arrays
+
+    @classmethod
+    def from_archive(cls, about: dict[str, Any], arrays: dict[str, Array]) -> "LinearAdapter":
+        check_features(set(about["features"]))
+        adapter = cls(about["classes"], tuple(about["features"]), **arrays)
+        if adapter.weights.shape != (len(adapter.centre) + 1, len(adapter.classes)):
+            raise InputError("its lesson's weights do not fit its features and classes")
+        return adapter
 
     @property
     def embedding_size(self) -> int:

@@ -15,9 +15,9 @@ from napari_sputum.analysis.result import Result
 from napari_sputum.batch.runs import Outcome
 from napari_sputum.core.arrays import Array
 from napari_sputum.core.atomic import write_text
-from napari_sputum.core.catalogue import COLOURS, FLAGS, NOTICE, colour_of
-from napari_sputum.export.folder import Exporter, OutputFolder
-from napari_sputum.export.tables import Tally, by_specimen
+from napari_sputum.core.vocabulary import COLOURS, FLAGS, NOTICE, colour_of
+from napari_sputum.exports.folder import Exporter, OutputFolder
+from napari_sputum.exports.tables import Tally, by_specimen
 
 TOP_CELLS, TOP_IMAGES = 40, 8
 AREA_TITLES = ["examined (mm²)", "not judged (mm²)", "of that, not Pap cytology (mm²)"]

@@ -9,8 +9,8 @@ from napari_sputum.analysis.result import Result
 from napari_sputum.batch.runs import Outcome
 from napari_sputum.core.atomic import replacing
 from napari_sputum.core.errors import InputError
-from napari_sputum.export.folder import Exporter
-from napari_sputum.export.labels import KINDS, class_numbers, label_images
+from napari_sputum.exports.folder import Exporter
+from napari_sputum.exports.labels import KINDS, class_numbers, label_images
 from napari_sputum.io.images import MAX_PLAIN_PIXELS
 
 

@@ -9,10 +9,10 @@ import pandas as pd
 from napari_sputum.analysis.result import Result
 from napari_sputum.batch.runs import Outcome
 from napari_sputum.core.annotations import Specimen
-from napari_sputum.core.catalogue import CALLS, CELL_TYPES
-from napari_sputum.export.folder import Exporter, OutputFolder
+from napari_sputum.core.cells import Areas
+from napari_sputum.core.vocabulary import CALLS, CELL_TYPES
+from napari_sputum.exports.folder import Exporter, OutputFolder
 from napari_sputum.io.tables import write_table
-from napari_sputum.models.quality import Areas
 
 
 def count_column(cell_type: str) -> str:

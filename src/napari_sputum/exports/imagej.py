@@ -8,12 +8,13 @@ from roifile import ROI_TYPE, ImagejRoi, roiwrite
 
 from napari_sputum.analysis.result import Result
 from napari_sputum.batch.runs import Outcome
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.atomic import replacing
 from napari_sputum.core.boundaries import rings_of
-from napari_sputum.core.catalogue import colour_of
 from napari_sputum.core.cells import NUCLEUS
-from napari_sputum.export.folder import Exporter
+from napari_sputum.core.geometry import Box
+from napari_sputum.core.vocabulary import colour_of
+from napari_sputum.exports.folder import Exporter
 
 MOVE, LINE, CLOSE = 0, 1, 4
 LARGEST_SHORT = 60_000

@@ -1,47 +1,56 @@
-"""Writing results: the files that `analyze` always writes, and those that `--export` adds.
-
-Each format is a module with a class `Format(folder)`, whose `add(outcome)` is called for each
-analysed image and whose `close(images)` is called last.
-"""
+"""The files that `analyze` always writes, and those that `--export` adds."""
 
 from collections.abc import Iterable
-from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
 
 from napari_sputum.analysis.result import Result
 from napari_sputum.batch.runs import Outcome
-from napari_sputum.core.catalogue import CALLS, CELL_TYPES, EXPORTS, NOTICE
-from napari_sputum.core.errors import InputError
-from napari_sputum.export.folder import Exporter, OutputFolder
-from napari_sputum.export.tables import count_column
+from napari_sputum.core.cells import Areas
+from napari_sputum.core.errors import InputError, check_known
+from napari_sputum.core.vocabulary import CALLS, CELL_TYPES, NOTICE
+from napari_sputum.exports import coco, dataset, geojson, imagej, labels, png, report, tables
+from napari_sputum.exports.folder import Exporter, OutputFolder
+from napari_sputum.exports.tables import count_column
 from napari_sputum.io.images import content_hash
 from napari_sputum.io.models import save_model
 from napari_sputum.io.settings_files import Recipe, save_recipe
 from napari_sputum.io.tables import write_table
-from napari_sputum.models.quality import Areas
 
 IMAGE_COLUMNS = ["image", "specimen", "status", "message", "pixel_size_um", "pixel_size_source"]
 IMAGE_COLUMNS += ["cells", *CALLS, "flagged", "reviewed", "top_score", "calibrated"]
 IMAGE_COLUMNS += ["estimated_pixel_size_um", *Areas._fields, "nucleated_cells"]
 
 
-def check_formats(formats: Iterable[str]) -> list[str]:
-    names = list(dict.fromkeys(name.strip().lower() for name in formats if name.strip()))
-    for name in set(names) - set(EXPORTS):
-        raise InputError(f"There is no export '{name}'; choose from {', '.join(EXPORTS)}.")
+ALWAYS: list[type[Exporter]] = [tables.Format, labels.Format]
+FORMATS: dict[str, type[Exporter]] = {
+    "geojson": geojson.Format,
+    "imagej": imagej.Format,
+    "coco": coco.Format,
+    "png": png.Format,
+    "dataset": dataset.Format,
+    "report": report.Format,
+}
+"""`vocabulary.EXPORTS` repeats their names, for the help to show without importing them."""
+
+
+def check_formats(formats: str | Iterable[str]) -> list[str]:
+    """The distinct names, from several or from one text such as `report,coco`."""
+    given = formats.split(",") if isinstance(formats, str) else formats
+    names = list(dict.fromkeys(name.strip().lower() for name in given if name.strip()))
+    check_known(names, FORMATS, "export")
     return names
 
 
 def write_outcomes(
     outcomes: Iterable[Outcome],
     out: Path,
-    formats: Iterable[str] = (),
+    formats: str | Iterable[str] = (),
     pixel_size: float | None = None,
 ) -> pd.DataFrame:
     """Write each outcome as it comes, and return the table of images."""
-    names = ["tables", "labels", *check_formats(formats)]
+    kinds = ALWAYS + [FORMATS[name] for name in check_formats(formats)]
     folder = OutputFolder(out)
     exporters: list[Exporter] = []
     rows = []
@@ -49,7 +58,7 @@ def write_outcomes(
         if result := outcome.result:
             if not exporters:
                 _write_recipe(result, folder, pixel_size)
-                exporters = [import_module(f"{__name__}.{name}").Format(folder) for name in names]
+                exporters = [kind(folder) for kind in kinds]
             try:
                 for exporter in exporters:
                     exporter.add(outcome, result)
@@ -96,7 +105,7 @@ def _image_row(outcome: Outcome) -> dict[str, object]:
         "flagged": (table["flags"] != "").sum(),
         "reviewed": (table["verdict"] != "").sum(),
         "top_score": table["score"].max(),
-        "calibrated": "no" if result.model.departures(result.settings) else "yes",
+        "calibrated": "no" if result.model.changed_since_fit(result.settings) else "yes",
     }
 
 

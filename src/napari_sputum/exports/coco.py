@@ -9,12 +9,13 @@ import pandas as pd
 
 from napari_sputum.analysis.result import Result
 from napari_sputum.batch.runs import Outcome
-from napari_sputum.core.arrays import Array, Box
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.atomic import write_text
 from napari_sputum.core.boundaries import rings_of
-from napari_sputum.core.catalogue import CALLS, NOTICE
 from napari_sputum.core.cells import NUCLEUS
-from napari_sputum.export.folder import Exporter, OutputFolder
+from napari_sputum.core.geometry import Box
+from napari_sputum.core.vocabulary import CALLS, NOTICE
+from napari_sputum.exports.folder import Exporter, OutputFolder
 
 
 def _shape(mask: Array, box: Box, image: Box) -> dict[str, Any]:

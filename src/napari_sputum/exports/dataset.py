@@ -8,8 +8,8 @@ from napari_sputum.analysis.pipeline import tiles
 from napari_sputum.analysis.result import Result
 from napari_sputum.batch.runs import Outcome
 from napari_sputum.core.atomic import write_text
-from napari_sputum.core.catalogue import BENIGN, DEBRIS, MALIGNANT, OTHER, TUMOUR, UNSURE, CountsAs
-from napari_sputum.export.folder import Exporter, OutputFolder
+from napari_sputum.core.vocabulary import BENIGN, DEBRIS, MALIGNANT, OTHER, TUMOUR, UNSURE, CountsAs
+from napari_sputum.exports.folder import Exporter, OutputFolder
 from napari_sputum.io import datasets
 from napari_sputum.io.tables import write_table
 

@@ -8,10 +8,10 @@ import shapely
 from napari_sputum.analysis.result import Result
 from napari_sputum.batch.runs import Outcome
 from napari_sputum.core.atomic import replacing
-from napari_sputum.core.catalogue import FEATURES, colour_of
 from napari_sputum.core.cells import NUCLEUS
 from napari_sputum.core.polygons import polygon_of
-from napari_sputum.export.folder import Exporter
+from napari_sputum.core.vocabulary import FEATURES, colour_of
+from napari_sputum.exports.folder import Exporter
 
 
 def write_geojson(result: Result, path: Path) -> None:

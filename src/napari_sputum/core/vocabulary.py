@@ -104,5 +104,13 @@ CATEGORIES = ("insufficient", "benign", "atypical", "suspicious", "malignant")
 """Of the WHO reporting system for lung cytopathology. Only a person assigns them."""
 
 EXPORTS = ("geojson", "imagej", "coco", "png", "dataset", "report")
+EXPERIMENTS = {
+    "screening": "The whole pipeline",
+    "detection": "Detection: ROC, colour spaces, bins",
+    "segmentation": "Segmentation: all methods",
+    "features": "Features by class, decision boundary",
+    "classifiers": "Classifiers: cross-validation",
+    "sweeps": "Sweeps: σ, hidden units, feature sets",
+}
 
 NOTICE = "For research only. Not validated on sputum, and not for diagnosis."

@@ -1,0 +1,3 @@
+"""What every detection method gives."""
+
+FULL = 65535

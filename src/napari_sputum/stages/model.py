@@ -1,0 +1,88 @@
+"""A model: the cells that a classifier was fitted on, and whatever the user has taught it since."""
+
+import dataclasses
+from functools import cache
+
+from napari_sputum.models.bundle import Bundle
+from napari_sputum.stages.classification.adapter import LinearAdapter
+from napari_sputum.stages.classification.reference import CUTS, Reference, bundled_reference
+from napari_sputum.stages.detection.colours import Colours
+from napari_sputum.stages.settings import Settings, declared
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model:
+    """`Model()` is the default bundle; each part that is set takes the place of the bundle's."""
+
+    name: str = ""
+    """By default, the bundle's title."""
+    reference: Reference | None = None
+    adapter: LinearAdapter | None = None
+    colours: Colours | None = None
+    settings: Settings | None = None
+    """The settings in force when it was last trained."""
+    taught_on: str = ""
+    seen: frozenset[str] = frozenset()
+    """Content hashes of the images that it was trained on, beside the bundle's."""
+    bundle: Bundle = dataclasses.field(default_factory=lambda: Bundle.default())
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", self.name or self.bundle.manifest.title)
+
+    @property
+    def is_taught(self) -> bool:
+        """Whether it holds anything that its bundle does not."""
+        return bool(self.reference or self.adapter or self.colours)
+
+    def preset(self, name: str = "default") -> Settings:
+        """The `default` or `paper` settings, with the thresholds that suit this model's bundle."""
+        return Settings.for_bundle(self.bundle, name)
+
+    def reference_for(self, settings: Settings) -> Reference:
+        methods = settings.detection.method, settings.segmentation.method
+        return self.reference or bundled_reference(self.bundle, *methods)
+
+    def adapter_for(self, settings: Settings) -> LinearAdapter | None:
+        """The lesson, unless these settings leave out the embedding that it reads."""
+        usable = self.adapter and (settings.needs_embedding or not self.adapter.embedding_size)
+        return self.adapter if usable else None
+
+    def colours_for(self, settings: Settings) -> Colours | None:
+        """Its own colours, if these settings detect with them."""
+        return self.colours if settings.detection.method == "bayes" else None
+
+    def description(self, settings: Settings) -> str:
+        trained_on = self.reference_for(settings).trained_on
+        taught = f" Then taught {self.taught_on}." if self.adapter_for(settings) else ""
+        painted = " Bayes detects with your painted colours." * self._uses_painting(settings)
+        return f"{self.name}. Trained on {trained_on}.{taught}{painted}"
+
+    def _uses_painting(self, settings: Settings) -> bool:
+        return bool(self.colours_for(settings) and not self.reference)
+
+    def changed_since_fit(self, settings: Settings) -> list[str]:
+        """What has changed since the classifier was fitted, leaving its scores uncalibrated."""
+        if self.adapter_for(settings) and self.settings:
+            then, now = self.settings.in_use(), settings.in_use()
+            now = {key: value for key, value in now.items() if key.split(".")[1] not in CUTS}
+        else:
+            then, now = self.reference_for(settings).upstream, settings.upstream()
+        changed = [
+            f"{key.partition('.')[0].capitalize()} › {declared(key).title}"
+            for key, value in now.items()
+            if then.get(key, value) != value
+        ]
+        if self.adapter and not self.adapter_for(settings):
+            changed.append("the lesson from verdicts, which these settings cannot use")
+        if self._uses_painting(settings):
+            changed.append("the painted colours")
+        return changed
+
+    def has_seen(self, content_hash: str) -> bool:
+        return content_hash in self.seen or content_hash in _training_images(self.bundle)
+
+
+@cache
+def _training_images(bundle: Bundle) -> frozenset[str]:
+    path = bundle.folder / "training-images.txt"
+    return frozenset(path.read_text(encoding="ascii").split() if path.exists() else ())
