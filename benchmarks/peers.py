@@ -15,11 +15,10 @@ from napari_sputum.evaluation.detection import level_counts, sweep
 from napari_sputum.io.images import open_picture
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.stages.detection import bayes
-from napari_sputum.stages.detection.stage import detect
+from napari_sputum.stages.detection.stage import DetectionSettings, detect
 from napari_sputum.stages.segmentation.fuzzy_c_means import fuzzy_c_means
 from napari_sputum.stages.segmentation.hopfield import hopfield
 from napari_sputum.stages.segmentation.mean_shift import enhance, find_modes
-from napari_sputum.stages.settings import DetectionSettings
 
 CONVERSIONS = {
     "hsv": cv2.COLOR_RGB2HSV_FULL,

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from napari_sputum.core.vocabulary import FEATURES, FLAGS
-from napari_sputum.stages.settings import STAGES, Settings, choices, details
+from napari_sputum.stages.declarations import choices, details
+from napari_sputum.stages.settings import STAGES, Settings
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 INTRODUCTION = """# Settings, features and flags
@@ -32,16 +33,16 @@ def page() -> str:
         rows = []
         for name, info in declaration.model_fields.items():
             about = details(info)
-            allowed = " to ".join(map(_shown, about["limits"] or ())) or ", ".join(
+            allowed = " to ".join(map(_shown, about.limits or ())) or ", ".join(
                 map(str, choices(info))
             )
-            methods = ", ".join(about["methods"])
+            methods = ", ".join(declaration.readers_of(name))
             meaning = f"**{info.title}.** {info.description}"
             rows.append(
                 [
                     f"`{name}`",
                     _shown(info.default),
-                    f"{allowed} {about['unit']}".strip(),
+                    f"{allowed} {about.unit}".strip(),
                     methods,
                     meaning,
                 ]
@@ -53,7 +54,7 @@ def page() -> str:
     paper = [[f"`{key}`", _shown(value)] for key, value in changes.items()]
     parts.append("## The `paper` preset\n\n" + _table(["Setting", "Value"], paper))
     features = [
-        [f"`{name}`", one.help + " Classifiers take its logarithm." * one.skewed]
+        [f"`{name}`", f"{one.help} Classifiers take its logarithm." if one.skewed else one.help]
         for name, one in FEATURES.items()
     ]
     parts.append("## Features\n\n" + _table(["Column", "Meaning"], features))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -15,8 +14,8 @@ from napari_sputum.analysis.examples import examples_of
 from napari_sputum.core.annotations import Annotations
 from napari_sputum.core.vocabulary import CELL_TYPES
 from napari_sputum.models.bundle import Bundle
+from napari_sputum.stages.classification.stage import ClassificationSettings
 from napari_sputum.stages.features import stage as features
-from napari_sputum.stages.settings import ClassificationMethod
 from napari_sputum.training.teaching import teach
 
 TYPES = list(CELL_TYPES)[:7]
@@ -103,7 +102,7 @@ def test_without_a_networks_opinion_the_types_are_tumour_and_other(field, model,
     )
 
 
-@pytest.mark.parametrize("method", get_args(ClassificationMethod))
+@pytest.mark.parametrize("method", ClassificationSettings.methods)
 @pytest.mark.parametrize("feature", ["nc_ratio", "density_grey", "learned_debris"])
 def test_a_feature_that_is_nan_gives_unscored(result, method, feature):
     table = result.cells.table.copy()

@@ -1,5 +1,4 @@
 import dataclasses
-from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,8 @@ import napari_sputum as sputum
 from napari_sputum.analysis.examples import Examples
 from napari_sputum.core.cells import Cells
 from napari_sputum.stages.classification.classifier import Classifier, folds
+from napari_sputum.stages.classification.stage import ClassificationSettings
 from napari_sputum.stages.scoring import classify
-from napari_sputum.stages.settings import ClassificationMethod, ClassificationSettings
 from napari_sputum.training.teaching import teach
 
 DEFAULT, PAPER = sputum.Settings(), sputum.Settings.preset("paper")
@@ -71,7 +70,7 @@ def test_the_default_calls_the_synthetic_cells(field, result):
     assert calls.at["debris", "debris"] >= 0.75
 
 
-@pytest.mark.parametrize("method", get_args(ClassificationMethod))
+@pytest.mark.parametrize("method", ClassificationSettings.methods)
 def test_every_classifier_ranks_malignant_cells_above_benign(field, method):
     result = sputum.analyze(field.rgb, 0.25, DEFAULT.changed({"classification.method": method}))
     rows = [result.row_near(y, x) for y, x in field.truth[["y", "x"]].to_numpy()]
@@ -109,7 +108,7 @@ def test_several_nuclei_are_a_call_in_the_paper_and_only_a_flag_by_default(resul
     assert set(classify(cells, PAPER, result.model).call) == {"malignant"}
     table = dataclasses.replace(result, cells=cells).table
     assert table.call.equals(result.table.call)
-    assert table["flags"].str.contains("several nuclei").equals(table.cell_type != "neutrophil")
+    assert table["flags"].str.contains("several nuclei").all()
 
 
 def test_what_cannot_be_scored_is_never_benign(result):

@@ -10,8 +10,7 @@ from napari_sputum.stages.detection import bayes
 from napari_sputum.stages.detection.colours import Colours, pack
 from napari_sputum.stages.detection.method import FULL
 from napari_sputum.stages.detection.specks import flip_small_parts
-from napari_sputum.stages.detection.stage import detect
-from napari_sputum.stages.settings import DetectionSettings
+from napari_sputum.stages.detection.stage import DetectionSettings, detect
 
 RAW = {"smallest_object": 0, "largest_hole": 0}
 

@@ -16,8 +16,8 @@ from napari_sputum.evaluation.metrics import auc, confusion, interval, rates
 from napari_sputum.io.images import content_hash
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.stages.classification.classifier import Classifier
-from napari_sputum.stages.detection.stage import detect
-from napari_sputum.stages.settings import ClassificationSettings, DetectionSettings
+from napari_sputum.stages.classification.stage import ClassificationSettings
+from napari_sputum.stages.detection.stage import DetectionSettings, detect
 
 
 @pytest.mark.parametrize("seed", range(4))

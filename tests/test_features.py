@@ -5,9 +5,8 @@ from skimage.measure import regionprops
 
 from napari_sputum.core.field import GLASS, Field
 from napari_sputum.io.datasets import read_dataset
-from napari_sputum.stages.features.stage import measure
+from napari_sputum.stages.features.stage import FeatureSettings, measure
 from napari_sputum.stages.segmentation.method import Segmentation
-from napari_sputum.stages.settings import FeatureSettings
 
 NO_TWINS = np.zeros((0, 2), int)
 

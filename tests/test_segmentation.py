@@ -1,5 +1,3 @@
-from typing import get_args
-
 import numpy as np
 import pytest
 from scipy.cluster.hierarchy import fclusterdata
@@ -9,14 +7,14 @@ from sklearn.metrics import adjusted_rand_score
 import napari_sputum as sputum
 from napari_sputum.core.field import Field
 from napari_sputum.models.bundle import Bundle
+from napari_sputum.stages.detection.stage import DetectionSettings
 from napari_sputum.stages.segmentation.active_contour import evolve
 from napari_sputum.stages.segmentation.fuzzy_c_means import fuzzy_c_means
 from napari_sputum.stages.segmentation.hopfield import hopfield
 from napari_sputum.stages.segmentation.mean_shift import enhance, find_modes
-from napari_sputum.stages.segmentation.stage import segment
-from napari_sputum.stages.settings import DetectionMethod, SegmentationMethod, SegmentationSettings
+from napari_sputum.stages.segmentation.stage import SegmentationSettings, segment
 
-METHODS = get_args(SegmentationMethod)
+METHODS = list(SegmentationSettings.methods)
 
 
 def dice(a, b):
@@ -184,7 +182,7 @@ def test_the_active_contour_finds_an_edge_in_uneven_cytoplasm(start):
 
 
 @pytest.mark.parametrize("segmentation", METHODS)
-@pytest.mark.parametrize("detection", get_args(DetectionMethod))
+@pytest.mark.parametrize("detection", DetectionSettings.methods)
 def test_every_pair_of_methods_finds_the_nuclei(field, detection, segmentation):
     settings = sputum.Settings().changed(
         {"detection.method": detection, "segmentation.method": segmentation}

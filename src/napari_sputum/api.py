@@ -15,6 +15,7 @@ from napari_sputum.core.picture import Picture, check_pixel_size
 from napari_sputum.core.progress import Progress, no_progress
 from napari_sputum.core.vocabulary import EXPERIMENTS
 from napari_sputum.evaluation import autotune as tuning
+from napari_sputum.evaluation.detection import painted_colours
 from napari_sputum.evaluation.experiments import run_experiment
 from napari_sputum.evaluation.findings import Finding, save_findings
 from napari_sputum.evaluation.study import Study
@@ -88,13 +89,28 @@ def analyze(
     pixel_size
         µm to a pixel. Needed unless the file or its project states it.
     settings
-        Settings, or the name of a preset. By default the model's own; with no model, those
-        of the file's project; or else `default`. A name means the preset of the model's bundle.
+        Settings, or the name of a preset of the model's bundle. By default the model's own;
+        with no model, those of the file's project; or else `default`.
     model
-        `"lung"`, `"cervical"`, a model's file, a bundle's folder, or a model from `load_model`
-        or `train`. By default the lung model, or with no settings the project's.
+        `"lung"`, `"cervical"`, a model's file, a bundle's folder, or a model from
+        `load_model` or `train`. By default the lung model, or with no settings the project's.
     single_cell
         The image is a crop around one cell.
+
+    Returns
+    -------
+    Result
+        The cells, with their scores, calls and outlines.
+
+    Raises
+    ------
+    InputError
+        If the image or model cannot be read, or the pixel size is unknown or implausible.
+
+    Examples
+    --------
+    >>> result = sputum.analyze("field.png", pixel_size=0.25)
+    >>> result.table.nlargest(5, "score")
     """
     files = [Path(image)] if isinstance(image, str | Path) else []
     settings, model = settings_and_model(files, settings, model)
@@ -120,7 +136,17 @@ def estimate_pixel_size(image: Any, *, model: Model | str | Path | None = None) 
 
     Returns
     -------
-    µm to a pixel, or None if there are too few cells to tell.
+    float or None
+        µm to a pixel, or None if there are too few cells to tell.
+
+    Raises
+    ------
+    InputError
+        If the image or model cannot be read.
+
+    Examples
+    --------
+    >>> sputum.estimate_pixel_size("field.png")
     """
     is_file = isinstance(image, str | Path)
     picture = open_picture(Path(image)) if is_file else Picture.from_array(image, None)
@@ -128,7 +154,27 @@ def estimate_pixel_size(image: Any, *, model: Model | str | Path | None = None) 
 
 
 def export(result: Result, out: str | Path, formats: str | Iterable[str] = ()) -> None:
-    """Write what `napari-sputum analyze` writes, with any further `formats`."""
+    """Write what `napari-sputum analyze` writes, for one result.
+
+    Parameters
+    ----------
+    result
+        From `analyze`.
+    out
+        The folder to write to. It is made if need be.
+    formats
+        Further exports, as a list or as text such as `"report,coco"`: any of geojson, imagej,
+        coco, png, dataset and report.
+
+    Raises
+    ------
+    InputError
+        If a format is unknown, or cannot hold this result.
+
+    Examples
+    --------
+    >>> sputum.export(result, "results", "report")
+    """
     name, path = result.picture.name, result.picture.path
     outcome = Outcome(name, result.annotations.specimen or name, result, " ".join(result.cautions))
     if path:
@@ -152,9 +198,45 @@ def analyze_files(
     scheduler: str | None = None,
     progress: Progress = no_progress,
 ) -> pd.DataFrame:
-    """Analyse files and folders into `out`, resuming an interrupted run. Returns `images.csv`.
+    """Analyse files and folders, resuming an interrupted run.
 
     An image that fails is reported in its row, and the others go on.
+
+    Parameters
+    ----------
+    inputs
+        Images, slides, folders or projects; one or several.
+    out
+        The folder to write to.
+    pixel_size
+        µm to a pixel; overrides what the files or the folder state.
+    settings, model, single_cell
+        As for `analyze`.
+    formats
+        Further exports, as a list or as text such as `"report,coco"`: any of geojson, imagej,
+        coco, png, dataset and report.
+    workers
+        The number of processes. By default one for each core, as far as memory allows.
+    scheduler
+        The address of a Dask scheduler to run on instead.
+    progress
+        Told the finished share of the work, from 0 to 1.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each image, as in `images.csv`.
+
+    Raises
+    ------
+    InputError
+        If a format is unknown, the model cannot be read, or the first image has no pixel
+        size.
+
+    Examples
+    --------
+    >>> images = sputum.analyze_files("smears", "results", pixel_size=0.25, formats="coco")
+    >>> images[images["status"] == "failed"]
     """
     paths = _paths(inputs)
     formats, jobs = check_formats(formats), jobs_for(paths)
@@ -189,13 +271,41 @@ def train(
     from_scratch: bool = False,
     progress: Progress = no_progress,
 ) -> tuple[Model, Gain | None]:
-    """Teach a model the labelled cells of projects or data sets; of `train`, if there are splits.
+    """Teach a model the labelled cells of projects or data sets.
 
-    With Bayes detection, painted pixels also retrain its histograms. `from_scratch` fits the
-    classifier to these cells alone, and then there is no earlier model to measure a gain against.
+    With Bayes detection, painted pixels also retrain its histograms.
+
+    Parameters
+    ----------
+    datasets
+        Their folders; one or several. Where there are splits, only `train` is read.
+    settings, model
+        As for `analyze`. The model is the one to start from, and is not altered.
+    pixel_size
+        µm to a pixel; overrides what the files or the folder state.
+    from_scratch
+        Fit the classifier to these cells alone.
+    progress
+        Told the finished share of the work, from 0 to 1.
+
+    Returns
+    -------
+    model : Model
+        The new model.
+    gain : Gain or None
+        Agreement with the labels before and after, cross-validated. None from scratch, or if
+        only colours were painted.
+
+    Raises
+    ------
+    InputError
+        If a folder cannot be read, or there are too few labelled cells.
+
+    Examples
+    --------
+    >>> model, gain = sputum.train("labelled")
+    >>> sputum.save_model(model, "mine.npz")
     """
-    from napari_sputum.evaluation.detection import painted_colours
-
     folders = _paths(datasets)
     settings, model = settings_and_model(folders, settings, model)
     images = [image for folder in folders for image in read_labelled(folder, "train", pixel_size)]
@@ -220,14 +330,48 @@ def evaluate(
     model: Model | str | Path | None = None,
     split: str | None = None,
     pixel_size: float | None = None,
-    experiments: Iterable[str] | None = None,
+    experiments: str | Iterable[str] | None = None,
     pair: tuple[str, str] | None = None,
     progress: Progress = no_progress,
 ) -> tuple[list[Finding], dict[str, str]]:
-    """Run experiments on a project or data set, and save their tables and plots to `out`.
+    """Run experiments on a project or data set.
 
-    Returns the findings, and for each experiment that the labels do not allow, the reason.
-    Without a `split`, a data set's `test` split is used if it has one.
+    Parameters
+    ----------
+    dataset
+        Its folder.
+    out
+        A folder in which to save the tables and plots.
+    settings, model
+        As for `analyze`.
+    split
+        By default `test` if the data set has one, and otherwise everything.
+    pixel_size
+        µm to a pixel; overrides what the files or the folder state.
+    experiments
+        One or several of screening, detection, segmentation, features, classifiers and
+        sweeps. By default all.
+    pair
+        The two features of the decision boundary.
+    progress
+        Told the finished share of the work, from 0 to 1.
+
+    Returns
+    -------
+    findings : list of Finding
+        Each has a `name`, `title`, `table` and `note`.
+    skipped : dict
+        For each experiment that the labels do not allow, the reason.
+
+    Raises
+    ------
+    InputError
+        If the folder cannot be read, an experiment is unknown, or the labels allow none.
+
+    Examples
+    --------
+    >>> findings, skipped = sputum.evaluate("labelled", experiments=["screening"])
+    >>> findings[0].table
     """
     folder = Path(dataset)
     images = (
@@ -235,7 +379,8 @@ def evaluate(
     )
     study = Study(images, *settings_and_model([Path(dataset)], settings, model), progress)
     findings, skipped = [], {}
-    for name in experiments or EXPERIMENTS:
+    names = [experiments] if isinstance(experiments, str) else experiments
+    for name in names or EXPERIMENTS:
         try:
             findings += run_experiment(
                 name, study, **({"pair": pair} if pair and name == "features" else {})
@@ -258,7 +403,36 @@ def autotune(
     pixel_size: float | None = None,
     progress: Progress = no_progress,
 ) -> tuning.Tuning:
-    """Search the `detection` or `segmentation` settings on a project, or a data set's `train`."""
+    """Search one stage's settings against painted truth or masks.
+
+    Parameters
+    ----------
+    dataset
+        The folder of a project, or of a data set, whose `train` split is used.
+    stage
+        `"detection"` or `"segmentation"`.
+    settings, model
+        As for `analyze`. The search starts from these settings, and keeps their method.
+    pixel_size
+        µm to a pixel; overrides what the files or the folder state.
+    progress
+        Told the finished share of the work, from 0 to 1.
+
+    Returns
+    -------
+    Tuning
+        Its `settings` are the best found, or the old ones if those did better on held-out
+        images. `before` and `after` are the Dice on those images.
+
+    Raises
+    ------
+    InputError
+        If the stage is another, or fewer than two images have truth for it.
+
+    Examples
+    --------
+    >>> tuned = sputum.autotune("labelled", "detection").settings
+    """
     images = read_labelled(Path(dataset), "train", pixel_size)
     return tuning.autotune(
         Study(images, *settings_and_model([Path(dataset)], settings, model), progress), stage

@@ -14,7 +14,8 @@ from saving import BLANK, LOSSY, REFUSED, SAVED_AS, save_all
 import napari_sputum as sputum
 from napari_sputum.gui.panels.export import ExportDialog
 from napari_sputum.gui.view.napari_internals import outline_quickly
-from napari_sputum.stages.settings import STAGES, choices
+from napari_sputum.stages.declarations import choices
+from napari_sputum.stages.settings import STAGES
 
 MICRONS = {"scale": (0.25, 0.25), "units": ("um", "um")}
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from napari_sputum.core.annotations import Annotations
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, Indices, Mask, Points
 from napari_sputum.core.cells import NUCLEUS, Cells, Outline, draw
 from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import Picture
@@ -19,7 +19,7 @@ CONTEXT = 32.0
 """µm around a cell that its measurement and embedding look at."""
 
 
-def cells_at(cells: Cells, points: Array, pixel_size: float) -> Array:
+def cells_at(cells: Cells, points: Points, pixel_size: float) -> Indices:
     """For each point, the position of the cell whose nucleus is there, or -1."""
     if not len(points) or not len(cells):
         return np.full(len(points), -1)
@@ -28,14 +28,14 @@ def cells_at(cells: Cells, points: Array, pixel_size: float) -> Array:
     return np.where(distance * pixel_size <= np.maximum(radius, SAME_NUCLEUS), nearest, -1)
 
 
-def _lie_at(cells: Cells, points: Array, pixel_size: float) -> Array:
+def _lie_at(cells: Cells, points: Points, pixel_size: float) -> Mask:
     """A mask of the cells at these points; of both parts, if other settings have split one."""
     found = np.isin(np.arange(len(cells)), cells_at(cells, points, pixel_size))
     radius = np.sqrt(cells.table["nucleus_area_um2"].to_numpy() / np.pi)
     return np.asarray(found | (KDTree(points).query(cells.centres)[0] * pixel_size < radius))
 
 
-def verdict_rows(cells: Cells, annotations: Annotations, pixel_size: float) -> Array:
+def verdict_rows(cells: Cells, annotations: Annotations, pixel_size: float) -> Indices:
     """The cell of each verdict, or -1. Of two verdicts on one cell, the nearer has it."""
     points = np.array([(verdict.y, verdict.x) for verdict in annotations.verdicts]).reshape(-1, 2)
     rows = cells_at(cells, points, pixel_size)
@@ -94,8 +94,8 @@ def _insert(
     kept[changed] = False
     parts_measured = [cells.take(kept)]
     # Nearby cells share one window; on a slide, far ones get their own.
-    block = boxes[redone, :2] // 1024 @ (1 << 20, 1)
-    for rows in (redone[block == key] for key in np.unique(block)):
+    blocks = boxes[redone, :2] // 1024
+    for rows in (redone[(blocks == block).all(axis=1)] for block in np.unique(blocks, axis=0)):
         span = Box(*boxes[rows, :2].min(axis=0).tolist(), *boxes[rows, 2:].max(axis=0).tolist())
         field = picture.field(span.grown(round(CONTEXT / picture.scale)))
         near = field.box.touched_by(boxes)

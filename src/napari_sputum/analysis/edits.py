@@ -5,12 +5,12 @@ from scipy import ndimage
 
 from napari_sputum.analysis.result import Result
 from napari_sputum.core.annotations import DRAFT, PAINTS, Annotations, Verdict
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import PartsImage
 from napari_sputum.core.cells import CYTOPLASM, NUCLEUS, Outline
 from napari_sputum.core.errors import InputError
 from napari_sputum.core.geometry import Box
 from napari_sputum.models.networks.crop import outline_nucleus
-from napari_sputum.models.networks.field import cell_radius, enlarge, field_maps, source_positions
+from napari_sputum.models.networks.field import cell_radius, enlarge, field_maps
 
 Point = tuple[float, float]
 PLAIN_NUCLEUS_RADIUS = 3.5
@@ -92,7 +92,7 @@ def outline_at(result: Result, point: Point) -> Outline:
     nucleus &= nuclei == 0
 
     maps = field_maps(field, result.model.bundle)
-    at = source_positions(maps.grid, field.shape)
+    at = maps.grid.line_positions()
     reach = cell_radius(maps, np.argwhere(nucleus))
     claim = np.full(field.shape, 1.9)
     for number in np.unique(owners[owners > 0]):
@@ -138,7 +138,7 @@ def merge(result: Result, notes: Annotations, start: Point, end: Point) -> Annot
     )
 
 
-def repainted(parts: Array, box: Box) -> Outline:
+def repainted(parts: PartsImage, box: Box) -> Outline:
     """The outline of a cell that was painted in `CYTOPLASM` and `NUCLEUS`."""
     if not (parts == NUCLEUS).any():
         raise InputError("A cell needs a nucleus. Use Delete to remove the cell.")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_sputum.analysis.result import Result
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, Mask
 from napari_sputum.core.cells import Cells
 from napari_sputum.core.vocabulary import UNSURE
 
@@ -17,7 +17,7 @@ class Examples(NamedTuple):
     cells: Cells
     labels: Array
     groups: Array
-    single_cell: Array
+    single_cell: Mask
     images: frozenset[str]
     """Content hashes."""
     source: str

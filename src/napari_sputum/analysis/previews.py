@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from napari_sputum.analysis.result import Result
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, Points, RGBImage
 from napari_sputum.core.boundaries import longest_loop
 from napari_sputum.core.cells import NUCLEUS, Outline
 from napari_sputum.core.geometry import Box
@@ -17,7 +17,7 @@ HEAT_SQUARE = 50.0
 """µm."""
 
 
-def thumbnail(picture: Picture, y: float, x: float, side: int) -> Array:
+def thumbnail(picture: Picture, y: float, x: float, side: int) -> RGBImage:
     window = Box.of((1, 1), round(y), round(x)).grown(round(THUMBNAIL_WIDTH / 2 / picture.scale))
     inside = window.clipped(picture.box)
     rgb = np.full((*window.shape, 3), 255, np.uint8)
@@ -25,13 +25,13 @@ def thumbnail(picture: Picture, y: float, x: float, side: int) -> Array:
     return np.array(Image.fromarray(rgb).resize((side, side), Image.Resampling.BILINEAR))
 
 
-def nucleus_polygon(outline: Outline, points: int = 24) -> Array:
+def nucleus_polygon(outline: Outline, points: int = 24) -> Points:
     """About this many (row, column) points along the nucleus, with pixel centres at integers."""
     loop = longest_loop(outline.parts == NUCLEUS)
     return np.asarray(loop[:: max(1, len(loop) // points)] + outline.box[:2] - 0.5)
 
 
-def overlay(result: Result, longest_side: int = 1100) -> Array:
+def overlay(result: Result, longest_side: int = 1100) -> RGBImage:
     """The whole image with each nucleus outlined in the colour of its class."""
     image = Image.fromarray(result.picture.overview(longest_side))
     image.thumbnail((longest_side, longest_side))

@@ -4,13 +4,14 @@ import dataclasses
 from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from napari_sputum.analysis.corrections import cells_at, verdict_rows
 from napari_sputum.core.annotations import Annotations
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, Indices, LabelImage
 from napari_sputum.core.cells import Areas, Cells
 from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import GUESSED, Picture
@@ -38,11 +39,32 @@ def listed(counts: Mapping[str, int]) -> str:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Result:
-    """The cells of one image, scored.
+    """The cells of one image, scored. `analyze` makes it.
 
-    `table` has a row for each nucleus, as in `cells.csv`, and `labels()` their outlines.
-    `counts`, `type_counts`, `areas` and `summary` describe the whole, and `cautions` says when
-    to distrust it.
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        A row for each nucleus, as in `cells.csv`. `labels()` gives their outlines.
+    counts, type_counts : dict
+        The number of cells with each call, and of each type.
+    type_probabilities : pandas.DataFrame
+        A row for each cell and a column for each type.
+    areas : Areas
+        The mm² that were examined, and that could not be judged.
+    summary : str
+        The counts, as a sentence.
+    cautions : list of str
+        Reasons to distrust the result as a whole.
+    settings : Settings
+        Those that it was made with.
+    model : Model
+        The one that it was made with.
+
+    Examples
+    --------
+    >>> result = sputum.analyze("field.png", pixel_size=0.25)
+    >>> print(result.summary, result.cautions)
+    >>> result.table.query("call == 'malignant'")
     """
 
     picture: Picture
@@ -51,9 +73,17 @@ class Result:
     model: Model
     annotations: Annotations = dataclasses.field(default_factory=Annotations)
     single_cell: bool = False
+    _memo: dict[str, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
+    """What no verdict changes, and `annotated` therefore hands on."""
 
-    @cached_property
+    @property
     def _scored(self) -> dict[str, Array]:
+        if "columns" not in self._memo:
+            self._memo["columns"] = self._score()
+        columns: dict[str, Array] = self._memo["columns"]
+        return columns
+
+    def _score(self) -> dict[str, Array]:
         measured = self.cells.table
         calls = classify(self.cells, self.settings, self.model, self.single_cell)
         reference = self.model.reference_for(self.settings)
@@ -106,10 +136,10 @@ class Result:
     def annotated(self, annotations: Annotations) -> "Result":
         """With other verdicts on the same cells, without scoring them again."""
         result = dataclasses.replace(self, annotations=annotations)
-        vars(result).update(_scored=self._scored, estimated_pixel_size=self.estimated_pixel_size)
+        result._memo.update(columns=self._scored, pixel_size=self.estimated_pixel_size)
         return result
 
-    def scores_as(self, other: "Result") -> bool:
+    def shares_scores_with(self, other: "Result") -> bool:
         return self._scored is other._scored
 
     @cached_property
@@ -128,11 +158,26 @@ class Result:
             types[rows] = np.where(is_own, verdicts, implied)
         return types
 
-    def labels(self, window: Box | None = None) -> tuple[Array, Array]:
-        """Instance labels of the cells and of the nuclei, numbered by `cell_id`."""
+    def labels(self, window: Box | None = None) -> tuple[LabelImage, LabelImage]:
+        """Draw the cells as label images, numbered by `cell_id`.
+
+        Parameters
+        ----------
+        window
+            The part to draw. By default the whole image, which for a slide may not fit in memory.
+
+        Returns
+        -------
+        cells, nuclei : LabelImage
+            0 is the background. A cell includes its nucleus.
+
+        Examples
+        --------
+        >>> cells, nuclei = result.labels()
+        """
         return self.cells.labels(window or self.picture.box)
 
-    def verdict_rows(self, annotations: Annotations) -> Array:
+    def verdict_rows(self, annotations: Annotations) -> Indices:
         return verdict_rows(self.cells, annotations, self.picture.scale)
 
     def row_at(self, y: float, x: float) -> int | None:
@@ -170,10 +215,12 @@ class Result:
         """`examined_mm2`; of that `unjudged_mm2`; and of that `foreign_mm2`, not Pap cytology."""
         return self.cells.areas
 
-    @cached_property
+    @property
     def estimated_pixel_size(self) -> float | None:
         """µm, as the cells suggest it. None for a single cell, or if there are too few."""
-        return None if self.single_cell else estimated_size(self.picture, self.model.bundle)
+        if not self.single_cell and "pixel_size" not in self._memo:
+            self._memo["pixel_size"] = estimated_size(self.picture, self.model.bundle)
+        return self._memo.get("pixel_size")
 
     @property
     def cautions(self) -> list[str]:

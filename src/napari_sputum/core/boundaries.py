@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Mask, Points
 from napari_sputum.core.geometry import Box
 from napari_sputum.core.parallel import compiled
 
 
 @compiled
-def _is_set(mask: Array, y: int, x: int) -> bool:
+def _is_set(mask: Mask, y: int, x: int) -> bool:
     return bool(0 <= y < mask.shape[0] and 0 <= x < mask.shape[1] and mask[y, x])
 
 
 @compiled
-def loops(mask: Array) -> list[Array]:
+def loops(mask: Mask) -> list[Points]:
     """Every boundary, holes included, as (row, column) corners one pixel edge apart."""
     seen = np.zeros(mask.shape, np.bool_)
     found = []
@@ -39,13 +39,13 @@ def loops(mask: Array) -> list[Array]:
 
 
 @compiled
-def longest_loop(mask: Array) -> Array:
+def longest_loop(mask: Mask) -> Points:
     found = loops(mask)
     return found[np.argmax(np.array([len(loop) for loop in found]))]
 
 
 @compiled
-def _turning_corners(loop: Array) -> Array:
+def _turning_corners(loop: Points) -> Points:
     """A loop without the corners at which it runs straight on."""
     turns = np.empty(len(loop), np.bool_)
     for i in range(len(loop)):
@@ -54,6 +54,6 @@ def _turning_corners(loop: Array) -> Array:
     return loop[turns]
 
 
-def rings_of(mask: Array, box: Box) -> list[Array]:
+def rings_of(mask: Mask, box: Box) -> list[Points]:
     """The `loops` of a mask that covers `box`, as the (x, y) vertices that other tools expect."""
     return [(_turning_corners(loop) + box[:2])[:, ::-1] for loop in loops(mask)]

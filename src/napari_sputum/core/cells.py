@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, Indices, LabelImage, PartsImage, Points
 from napari_sputum.core.geometry import Box
 
 CYTOPLASM, NUCLEUS = 1, 2
@@ -23,7 +23,7 @@ class Outline(NamedTuple):
     packed: bytes
 
     @classmethod
-    def of(cls, parts: Array, box: Box) -> "Outline":
+    def of(cls, parts: PartsImage, box: Box) -> "Outline":
         """From an array over `box` of 0, `CYTOPLASM` and `NUCLEUS`, not all 0."""
         rows, columns = np.flatnonzero(parts.any(axis=1)), np.flatnonzero(parts.any(axis=0))
         tight = parts[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].astype(np.uint8)
@@ -31,16 +31,16 @@ class Outline(NamedTuple):
         return cls.tight(tight, Box.of(tight.shape, *corner))
 
     @classmethod
-    def tight(cls, parts: Array, box: Box) -> "Outline":
+    def tight(cls, parts: PartsImage, box: Box) -> "Outline":
         """`of`, for bytes that are already cut to their bounding box."""
         return cls(box, zlib.compress(parts.tobytes(), 1))
 
     @property
-    def parts(self) -> Array:
+    def parts(self) -> PartsImage:
         pixels = zlib.decompressobj().decompress(self.packed, self.box.area + 1)
         return np.frombuffer(pixels, np.uint8).reshape(self.box.shape)
 
-    def over(self, window: Box) -> Array:
+    def over(self, window: Box) -> PartsImage:
         """`parts`, padded or cut to cover another box."""
         out = np.zeros(window.shape, np.uint8)
         shared = self.box.clipped(window)
@@ -53,7 +53,9 @@ class Outline(NamedTuple):
         return float(y), float(x)
 
 
-def draw(outlines: Sequence[Outline], numbers: Array, window: Box) -> tuple[Array, Array]:
+def draw(
+    outlines: Sequence[Outline], numbers: Indices, window: Box
+) -> tuple[LabelImage, LabelImage]:
     """Instance labels of cells and of nuclei. Later outlines cover earlier, but never a nucleus."""
     cells, nuclei = np.zeros(window.shape, np.int32), np.zeros(window.shape, np.int32)
     for outline, number in zip(outlines, numbers.tolist(), strict=True):
@@ -109,7 +111,7 @@ class Cells:
         return Cells(table, self.embedding[rows], [self.outlines[row] for row in rows], self.areas)
 
     @cached_property
-    def centres(self) -> Array:
+    def centres(self) -> Points:
         return np.column_stack([self.table["y"], self.table["x"]])
 
     @cached_property
@@ -124,14 +126,14 @@ class Cells:
     def _longest_side(self) -> int:
         return int(np.max(self.boxes[:, 2:] - self.boxes[:, :2], initial=0))
 
-    def touching(self, window: Box) -> Array:
+    def touching(self, window: Box) -> Indices:
         """Positions of the cells whose boxes reach into the window."""
         middle = np.add(window[:2], window[2:]) / 2
         reach = max(window.shape) / 2 + self._longest_side
         near = np.array(self.tree.query_ball_point(middle, reach, np.inf, return_sorted=True), int)
         return near[window.touched_by(self.boxes[near])]
 
-    def labels(self, window: Box) -> tuple[Array, Array]:
+    def labels(self, window: Box) -> tuple[LabelImage, LabelImage]:
         """Instance labels of cells and of nuclei; a cell's number is its position plus 1."""
         rows = self.touching(window)
         return draw([self.outlines[row] for row in rows], rows + 1, window)

@@ -7,7 +7,16 @@ from pathlib import Path
 
 
 class InputError(ValueError):
-    """Something the user supplied cannot be used; the message names the cause."""
+    """Something the user supplied cannot be used; the message names the cause.
+
+    Examples
+    --------
+    >>> try:
+    ...     sputum.analyze("field.png", pixel_size=25)
+    ... except sputum.InputError as error:
+    ...     print(error)
+    A pixel size of 25 µm is outside 0.05 to 2 µm.
+    """
 
 
 class NeedsLabels(InputError):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 from PIL import Image
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, GreyImage, Indices, Mask, Points, RGBImage
 from napari_sputum.core.geometry import Box
 from napari_sputum.core.parallel import compiled
 
@@ -20,7 +20,7 @@ Colour = tuple[float, float, float]
 Value = TypeVar("Value")
 
 
-def white_point(rgb: Array) -> Colour:
+def white_point(rgb: RGBImage) -> Colour:
     """The colour of bare glass: the median of the brightest twentieth of the pixels."""
     stride = max(1, round(math.sqrt(rgb.shape[0] * rgb.shape[1] / 60_000)))
     pixels = rgb[::stride, ::stride].reshape(-1, 3)
@@ -38,22 +38,50 @@ def balance_table(white: Colour) -> Array:
 class Resampled(NamedTuple):
     """A white-balanced copy of a field at another pixel size."""
 
-    rgb: Array
+    rgb: RGBImage
     step: float
     """Field pixels to one pixel of the copy."""
     offset: tuple[float, float]
     """Where the copy's corner lies in the field, in field pixels."""
+    field_shape: tuple[int, int]
 
-    def locate(self, points: Array) -> Array:
+    def locate(self, points: Points) -> Points:
         """Field (row, column) positions as positions in the copy."""
         return np.asarray((points + 0.5 - np.array(self.offset)) / self.step - 0.5)
+
+    def nearest(self, points: Points) -> Points:
+        """The copy's pixels that lie nearest to these field positions."""
+        return self.locate(points).round().astype(int).clip(0, np.array(self.rgb.shape[:2]) - 1)
+
+    def field_pixels(self, points: Points) -> Points:
+        """The field's pixels under the middles of these pixels of the copy."""
+        pixels = ((points + 0.5) * self.step + self.offset).astype(int)
+        return np.asarray(pixels.clip(0, np.array(self.field_shape) - 1))
+
+    def sampled(self, image: Array) -> Array:
+        """An image of the field's shape, at the `field_pixels` of the whole copy."""
+        height, width = self.rgb.shape[:2]
+        pixels = self.field_pixels(np.arange(max(height, width))[:, None])
+        return image.take(pixels[:height, 0], 0).take(pixels[:width, 1], 1)
+
+    def line_positions(self) -> tuple[Array, Array]:
+        """Where each row and each column of the field lies in the copy."""
+        height, width = self.field_shape
+        positions = self.locate(np.arange(max(height, width))[:, None])
+        positions = positions.clip(0, np.array(self.rgb.shape[:2]) - 1)
+        return positions[:height, 0].astype(np.float32), positions[:width, 1].astype(np.float32)
+
+    def nearest_lines(self) -> tuple[Indices, Indices]:
+        """The copy's row and column that lie nearest to each of the field's."""
+        rows, columns = self.line_positions()
+        return rows.round().astype(np.uint32), columns.round().astype(np.uint32)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Field:
     """8-bit RGB pixels with their scale, and their place in the whole image."""
 
-    rgb: Array
+    rgb: RGBImage
     pixel_size: float
     """µm to a pixel."""
     white: Colour
@@ -61,12 +89,12 @@ class Field:
     box: Box
     image_shape: tuple[int, int]
     single_cell: bool = False
-    smear: Array | None = None
+    smear: Mask | None = None
     """Which pixels are smear, unless all are. The others hold bare glass."""
     _memo: dict[Hashable, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def whole(cls, rgb: Array, pixel_size: float, single_cell: bool = False) -> "Field":
+    def whole(cls, rgb: RGBImage, pixel_size: float, single_cell: bool = False) -> "Field":
         box = Box.of(rgb.shape)
         rgb = np.ascontiguousarray(rgb)
         return cls(rgb, pixel_size, white_point(rgb), box, box.shape, single_cell)
@@ -76,11 +104,11 @@ class Field:
         return self.box.shape
 
     @cached_property
-    def balanced(self) -> Array:
+    def balanced(self) -> RGBImage:
         return _look_up(self.rgb, balance_table(self.white))
 
     @cached_property
-    def grey(self) -> Array:
+    def grey(self) -> GreyImage:
         """Luma of the white-balanced pixels."""
         return _luma(self.balanced)
 
@@ -107,13 +135,13 @@ class Field:
             copy = image.resize(
                 (size[1], size[0]), Image.Resampling.BILINEAR, (start[1], start[0], end[1], end[0])
             )
-            return Resampled(np.array(copy), step, (start[0], start[1]))
+            return Resampled(np.array(copy), step, (start[0], start[1]), self.shape)
 
         return self.remember((pixel_size, align), resample)
 
 
 @compiled
-def _look_up(rgb: Array, table: Array) -> Array:
+def _look_up(rgb: RGBImage, table: Array) -> RGBImage:
     out = np.empty(rgb.shape, np.uint8)
     source, target = rgb.reshape(-1), out.reshape(-1)
     for pixel in range(source.size // 3):
@@ -123,7 +151,7 @@ def _look_up(rgb: Array, table: Array) -> Array:
 
 
 @compiled
-def _luma(rgb: Array) -> Array:
+def _luma(rgb: RGBImage) -> GreyImage:
     out = np.empty(rgb.shape[:2], np.uint8)
     source, target = rgb.reshape(-1), out.reshape(-1)
     for pixel in range(target.size):

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, Indices
 
 
 class Box(NamedTuple):
@@ -48,7 +48,7 @@ class Box(NamedTuple):
         """Whether points, single or in arrays, lie inside."""
         return (self.top <= y) & (y < self.bottom) & (self.left <= x) & (x < self.right)
 
-    def touched_by(self, boxes: Array) -> Array:
+    def touched_by(self, boxes: Array) -> Indices:
         """The rows of (N, 4) boxes that reach into this one."""
         return np.flatnonzero(((boxes[:, :2] < self[2:]) & (boxes[:, 2:] > self[:2])).all(axis=1))
 

@@ -20,9 +20,10 @@ UNKNOWN = -1
 def with_calls(marks: pd.DataFrame, own_classes: Mapping[str, str]) -> pd.DataFrame:
     """Marks whose `label` is a call, with the name that the person used in `given`."""
     calls = {BENIGN: BENIGN, MALIGNANT: MALIGNANT, DEBRIS: DEBRIS, **own_classes}
-    for name in sorted(set(marks["label"]) - set(calls)):
+    if unknown := sorted(set(marks["label"]) - set(calls)):
+        names = " or ".join(f"'{name}'" for name in unknown)
         raise InputError(
-            f"Nothing says whether the class '{name}' counts as benign, malignant or debris. "
+            f"Nothing says whether the class {names} counts as benign, malignant or debris. "
             "Add it with New class in the dock, or under 'classes' in dataset.json."
         )
     return marks.assign(label=marks["label"].map(calls), given=marks["label"])

@@ -9,8 +9,9 @@ from napari_sputum.core.progress import Progress, no_progress
 from napari_sputum.evaluation.metrics import confusion, rates
 from napari_sputum.evaluation.study import Sample, Study, group_of
 from napari_sputum.stages.classification.classifier import folds
+from napari_sputum.stages.declarations import choices, limits
 from napari_sputum.stages.model import Model
-from napari_sputum.stages.settings import Settings, choices, declared, details
+from napari_sputum.stages.settings import Settings, declared
 
 LEFT_ALONE = {
     "method",
@@ -66,7 +67,7 @@ def _alternatives(key: str, value: Any) -> list[Any]:
         return [not value]
     if choices(info):
         return [option for option in choices(info) if option != value]
-    low, high = details(info)["limits"]
+    low, high = limits(info)
     if isinstance(value, int) and high - low < 10:
         values = np.arange(low, high + 1)
     elif low > 0:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from napari_sputum.evaluation.findings import Finding
 from napari_sputum.evaluation.metrics import auc, confusion, interval, rates, ratio, roc
 from napari_sputum.evaluation.study import Study
 from napari_sputum.stages.classification.classifier import Classifier, folds
-from napari_sputum.stages.settings import ClassificationMethod, ClassificationSettings
+from napari_sputum.stages.classification.stage import ClassificationSettings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,7 +58,7 @@ def cross_validate(
 
 def run(study: Study) -> list[Finding]:
     table, malignant, groups = study.two_classes()
-    methods = get_args(ClassificationMethod)
+    methods = ClassificationSettings.methods
     figures, matrices, scores = [], [], {}
     steps = iter(np.linspace(0, 1, len(methods) * FOLDS))
 

@@ -13,15 +13,16 @@ from napari_sputum.core.arrays import Array
 from napari_sputum.core.errors import NeedsLabels
 from napari_sputum.core.field import GLASS, Field
 from napari_sputum.core.parallel import bands, compiled, in_parallel
+from napari_sputum.core.progress import no_progress
 from napari_sputum.evaluation.findings import Finding
 from napari_sputum.evaluation.metrics import rates
 from napari_sputum.evaluation.study import Sample, Study, group_of
 from napari_sputum.stages.classification.classifier import folds
 from napari_sputum.stages.detection import bayes
+from napari_sputum.stages.detection.bayes import Bins
 from napari_sputum.stages.detection.colours import Colours, unpack
 from napari_sputum.stages.detection.method import FULL
-from napari_sputum.stages.detection.stage import method_of
-from napari_sputum.stages.settings import Bins, DetectionSettings
+from napari_sputum.stages.detection.stage import METHODS, DetectionSettings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,7 +66,9 @@ def confusions(counts: Array, cuts: Iterable[int]) -> Array:
 def sweep(counts: Array, settings: DetectionSettings) -> pd.DataFrame:
     """Pixel rates at each value of the method's threshold."""
     name, values = SWEEPS[settings.method]
-    cuts = [method_of(settings).cut(settings.model_copy(update={name: v})) for v in values.tolist()]
+    cuts = [
+        METHODS[settings.method].cut(settings.model_copy(update={name: v})) for v in values.tolist()
+    ]
     table = pd.DataFrame(map(rates, confusions(counts, cuts)))
     table.insert(0, "value", values)
     table.insert(0, "setting", name)
@@ -82,8 +85,8 @@ def run(study: Study) -> list[Finding]:
     colours = defaultdict(list)
     for sample in study.samples():
         for method, settings in methods.items():
-            probability = method_of(settings).probability(
-                sample.stages.field, settings, study.model.bundle, study.model.colours
+            probability = METHODS[method].probability(
+                sample.stages.field, settings, study.model.bundle, study.model.colours, no_progress
             )
             counts[method] += level_counts(sample.cut(probability), sample.truth.cell)
         colours[group_of(sample.image), sample.image.name].append(painted_colours(sample))

@@ -1,7 +1,7 @@
 """Every segmentation method on the same painted cells, in figures and in pictures."""
 
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,13 @@ from napari_sputum.core.geometry import Box
 from napari_sputum.evaluation.findings import Finding
 from napari_sputum.evaluation.metrics import confusion, interval, rates
 from napari_sputum.evaluation.study import Study, group_of
-from napari_sputum.stages.settings import SegmentationMethod
+from napari_sputum.stages.segmentation.stage import SegmentationSettings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 CASES: dict[str, dict[str, Any]] = {
-    m: {"segmentation.method": m} for m in get_args(SegmentationMethod)
+    m: {"segmentation.method": m} for m in SegmentationSettings.methods
 }
 CASES["mean_shift"] |= {"segmentation.variant": "grey_and_position"}
 CASES["mean_shift, grey"] = CASES["mean_shift"] | {"segmentation.variant": "grey"}

@@ -15,7 +15,7 @@ from napari_sputum.evaluation.findings import Finding
 from napari_sputum.evaluation.metrics import auc, confusion, rates
 from napari_sputum.evaluation.study import Study
 from napari_sputum.stages.classification.classifier import Classifier, prior_weights
-from napari_sputum.stages.settings import ClassificationSettings
+from napari_sputum.stages.classification.stage import ClassificationSettings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

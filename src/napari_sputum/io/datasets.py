@@ -43,8 +43,9 @@ def read_dataset(
         raise InputError(f"{folder} has neither labels.csv nor points.csv.")
     table = pd.concat(tables)
     for column in ("split", "group"):
-        for name in table.groupby("image")[column].nunique().loc[lambda count: count > 1].index:
-            raise InputError(f"The tables of {folder} give '{name}' more than one {column}.")
+        counts = table.groupby("image")[column].nunique()
+        if len(mixed := counts.index[counts > 1]):
+            raise InputError(f"The tables of {folder} give '{mixed[0]}' more than one {column}.")
     splits = sorted(set(table.split) - {""})
     if split is not None and splits:
         if split.lower() not in splits:
@@ -89,8 +90,8 @@ def _read(path: Path) -> pd.DataFrame:
     with reading(path, "table"):
         texts = {name: table.get(name, "") for name in ("image", "group", "split", "label")}
         out = pd.DataFrame(texts, dtype=str)
-        for line in out.index[out.image == ""]:
-            raise InputError(f"line {line} names no image")
+        if len(lines := out.index[out.image == ""]):
+            raise InputError(f"line {lines[0]} names no image")
         out["split"], out["label"] = out.split.str.lower(), out.label.str.lower()
         has_points = path.name == "points.csv"
         for axis in "yx":
@@ -109,7 +110,8 @@ def _read(path: Path) -> pd.DataFrame:
 
 def _flags(table: pd.DataFrame, column: str) -> "pd.Series[bool]":
     values = numbers(table, column)
-    for line in table.index[~values.isin([0, 1])]:
+    if len(lines := table.index[~values.isin([0, 1])]):
+        line = lines[0]
         raise InputError(f"line {line}: '{column}' must be 0 or 1, not {table.at[line, column]}")
     return values == 1
 

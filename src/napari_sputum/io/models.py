@@ -27,7 +27,26 @@ FORMAT = 2
 
 
 def save_model(model: Model, path: Path | str) -> None:
-    """Write a model for `load_model` and `--model`."""
+    """Write a model for `load_model` and `--model`.
+
+    The file holds what was taught, and names the bundle whose networks it needs.
+
+    Parameters
+    ----------
+    model
+        From `train` or `load_model`.
+    path
+        The file to write, by custom ending in `.npz`.
+
+    Raises
+    ------
+    OSError
+        If it cannot be written. An earlier file is then left whole.
+
+    Examples
+    --------
+    >>> sputum.save_model(model, "mine.npz")
+    """
     bundle = model.bundle
     header: dict[str, Any] = {
         "format": FORMAT,
@@ -63,10 +82,19 @@ def load_model(path: Path | str) -> Model:
         `"lung"` or `"cervical"`; the folder of a bundle that was trained; or a file that
         `napari-sputum train`, `save_model` or the dock wrote.
 
+    Returns
+    -------
+    Model
+        For the `model` of `analyze` and the other functions.
+
     Raises
     ------
     InputError
         If it cannot be read, or the bundle that it was taught on is missing.
+
+    Examples
+    --------
+    >>> sputum.analyze("field.png", 0.25, model=sputum.load_model("mine.npz"))
     """
     if str(path) in (names := installed_names()) and isinstance(path, str):
         return Model(bundle=Bundle.named(path))
@@ -112,7 +140,7 @@ def read_model(path: Path, bundle: Bundle | None = None) -> Model:
             adapter = LinearAdapter.from_archive(about, below("lesson", arrays))
         if stored := below("colours", arrays):
             colours = Colours(stored["codes"].astype(np.uint32), stored["counts"].astype(np.uint32))
-            if colours.counts.shape != (2, len(colours.codes)) or colours.codes.max() >> 24:
+            if colours.counts.shape != (2, len(colours.codes)) or colours.codes.max() > 0xFFFFFF:
                 raise InputError("its colours are damaged")
         if (adapter and adapter.embedding_size) or (reference and reference.has_learned_features):
             bundle.check_patch_network(header["patch_network"])

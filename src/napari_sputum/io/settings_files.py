@@ -1,6 +1,7 @@
 """`settings.json`: all that is needed to repeat a run."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,7 +85,7 @@ def _names_first_networks(about: Any) -> bool:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    names = [name for name, _ in pairs]
-    for name in {name for name in names if names.count(name) > 1}:
-        raise InputError(f"'{name}' is given twice")
+    counts = Counter(name for name, _ in pairs)
+    if repeated := [f"'{name}'" for name, count in counts.items() if count > 1]:
+        raise InputError(f"{' and '.join(repeated)} is given twice")
     return dict(pairs)

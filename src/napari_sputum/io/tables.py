@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections import Counter
 from pathlib import Path
 from unicodedata import normalize
 
@@ -57,7 +58,8 @@ def numbers(table: pd.DataFrame, column: str) -> "pd.Series[float]":
         raise InputError(f"there is no column '{column}'")
     text = table[column].str.lower().replace({"true": "1", "yes": "1", "false": "0", "no": "0"})
     values = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
-    for line in table.index[~values.abs().lt(float("inf"))]:
+    if len(lines := table.index[~values.abs().lt(float("inf"))]):
+        line = lines[0]
         raise InputError(f"line {line}: '{table.at[line, column]}' in '{column}' is not a number")
     return values
 
@@ -68,8 +70,8 @@ def _plain(value: str) -> str:
 
 
 def _frame(header: list[str], rows: dict[int, list[str]]) -> pd.DataFrame:
-    for name in {name for name in header if name and header.count(name) > 1}:
-        raise InputError(f"there are two columns named '{name}'")
+    if repeated := [f"'{name}'" for name, count in Counter(header).items() if name and count > 1]:
+        raise InputError(f"there are two columns named {' and '.join(repeated)}")
     for line, row in rows.items():
         if any(row[len(header) :]):
             raise InputError(f"line {line} has more values than the header has names")

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from napari_sputum.core.archives import check_format
 from napari_sputum.core.arrays import Array
-from napari_sputum.core.errors import InputError, reading
+from napari_sputum.core.errors import InputError, check_known, reading
 from napari_sputum.core.vocabulary import CELL_TYPES, LOG_ODDS, TUMOUR
 from napari_sputum.models.inference import run_network
 
@@ -53,7 +53,7 @@ class Manifest(BaseModel):
     """Completes "trained on ...", for users."""
     types: tuple[str, ...]
     settings: dict[str, Any] = {}
-    """Its own defaults, keyed like `classification.threshold`."""
+    """Its own defaults, keyed like `classification.threshold`. `Settings.for_bundle` reads them."""
     presets: dict[str, dict[str, Any]] = {}
     """Its own values for a preset, which overrule the preset's."""
     field_maps: tuple[str, ...]
@@ -90,8 +90,7 @@ class Bundle:
     @cache
     def named(name: str) -> "Bundle":
         """One of those that are installed."""
-        if name not in (names := installed_names()):
-            raise InputError(f"There is no bundle '{name}'; choose from {', '.join(names)}.")
+        check_known([name], installed_names(), "bundle")
         return Bundle.load(INSTALLED / name)
 
     @staticmethod

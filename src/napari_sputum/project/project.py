@@ -1,5 +1,6 @@
 """A project: a folder of images, with what people did to them in its `sputum-project` folder."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -190,7 +191,8 @@ class Project:
     def rescan(self, subfolders: bool = False) -> None:
         """Look for images again, and take over what projects in subfolders know."""
         self.state = self.state.replace(subfolders=subfolders or self.state.subfolders)
-        self.__dict__.pop("_files", None)
+        with contextlib.suppress(AttributeError):  # they may not have been listed yet
+            del self._files
         for below in {
             str(parent) for name in self._files for parent in PurePosixPath(name).parents
         }:

@@ -5,25 +5,51 @@ from functools import cache
 
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.stages.classification.adapter import LinearAdapter
-from napari_sputum.stages.classification.reference import CUTS, Reference, bundled_reference
+from napari_sputum.stages.classification.reference import Reference, bundled_reference
+from napari_sputum.stages.declarations import details
 from napari_sputum.stages.detection.colours import Colours
 from napari_sputum.stages.settings import Settings, declared
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Model:
-    """`Model()` is the default bundle; each part that is set takes the place of the bundle's."""
+    """A bundle of networks, and whatever has been taught on top of it.
+
+    `Model()` is the default bundle; `load_model` and `train` give others. Each part that is set
+    takes the place of the bundle's.
+
+    Attributes
+    ----------
+    name : str
+        By default, the bundle's title.
+    reference : Reference or None
+        Labelled cells of its own, to which its classifiers are fitted.
+    adapter : LinearAdapter or None
+        What it has learned from verdicts.
+    colours : Colours or None
+        Painted colours, for Bayes detection.
+    settings : Settings or None
+        Those in force when it was last trained.
+    taught_on : str
+        The verdicts, described for users.
+    seen : frozenset of str
+        Content hashes of the images that it was trained on, beside the bundle's.
+    bundle : Bundle
+        Its networks, and their default settings.
+
+    Examples
+    --------
+    >>> model = sputum.load_model("cervical")
+    >>> sputum.analyze("field.png", 0.25, model.preset("paper"), model=model)
+    """
 
     name: str = ""
-    """By default, the bundle's title."""
     reference: Reference | None = None
     adapter: LinearAdapter | None = None
     colours: Colours | None = None
     settings: Settings | None = None
-    """The settings in force when it was last trained."""
     taught_on: str = ""
     seen: frozenset[str] = frozenset()
-    """Content hashes of the images that it was trained on, beside the bundle's."""
     bundle: Bundle = dataclasses.field(default_factory=lambda: Bundle.default())
 
     def __post_init__(self) -> None:
@@ -43,7 +69,7 @@ class Model:
         return self.reference or bundled_reference(self.bundle, *methods)
 
     def adapter_for(self, settings: Settings) -> LinearAdapter | None:
-        """The lesson, unless these settings leave out the embedding that it reads."""
+        """The adapter, unless these settings leave out the embedding that it reads."""
         usable = self.adapter and (settings.needs_embedding or not self.adapter.embedding_size)
         return self.adapter if usable else None
 
@@ -52,10 +78,12 @@ class Model:
         return self.colours if settings.detection.method == "bayes" else None
 
     def description(self, settings: Settings) -> str:
-        trained_on = self.reference_for(settings).trained_on
-        taught = f" Then taught {self.taught_on}." if self.adapter_for(settings) else ""
-        painted = " Bayes detects with your painted colours." * self._uses_painting(settings)
-        return f"{self.name}. Trained on {trained_on}.{taught}{painted}"
+        text = f"{self.name}. Trained on {self.reference_for(settings).trained_on}."
+        if self.adapter_for(settings):
+            text += f" Then taught {self.taught_on}."
+        if self._uses_painting(settings):
+            text += " Bayes detects with your painted colours."
+        return text
 
     def _uses_painting(self, settings: Settings) -> bool:
         return bool(self.colours_for(settings) and not self.reference)
@@ -64,7 +92,7 @@ class Model:
         """What has changed since the classifier was fitted, leaving its scores uncalibrated."""
         if self.adapter_for(settings) and self.settings:
             then, now = self.settings.in_use(), settings.in_use()
-            now = {key: value for key, value in now.items() if key.split(".")[1] not in CUTS}
+            now = {key: value for key, value in now.items() if not details(declared(key)).after_fit}
         else:
             then, now = self.reference_for(settings).upstream, settings.upstream()
         changed = [

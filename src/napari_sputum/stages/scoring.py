@@ -1,4 +1,4 @@
-"""Classification: a calibrated score, a call and a type for each measured cell."""
+"""A calibrated score, a call and a type for each measured cell."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, Mask
 from napari_sputum.core.cells import Cells
 from napari_sputum.core.vocabulary import ARTEFACT, BENIGN, DEBRIS, FEATURES, MALIGNANT, UNSCORED
 from napari_sputum.models.cell_types import likeliest_type
@@ -14,25 +14,26 @@ from napari_sputum.stages.classification import rules
 from napari_sputum.stages.classification.adapter import BASE_CLASSES
 from napari_sputum.stages.classification.flags import joined_names
 from napari_sputum.stages.classification.reference import Reference
+from napari_sputum.stages.classification.stage import ClassificationSettings
 from napari_sputum.stages.classification.type_matrix import type_matrix, types_for, with_own_classes
 from napari_sputum.stages.model import Model
-from napari_sputum.stages.settings import ClassificationSettings, Settings
+from napari_sputum.stages.settings import Settings
 
 
 def base_probabilities(
     table: pd.DataFrame,
     settings: ClassificationSettings,
     reference: Reference,
-    single_cell: Array | bool,
+    single_cell: Mask | bool,
 ) -> Array:
-    """Of benign, malignant and debris, before any lesson from the user's verdicts."""
+    """Of benign, malignant and debris, before anything that verdicts have taught."""
     abnormal = reference.classifier(settings).probability(table, settings)
     if settings.debris == "learned":
         debris = expit(table["learned_debris"].to_numpy())
+        weight = 1 - debris
     else:
-        debris = (table["cell_area_um2"].to_numpy() < settings.debris_area) * ~np.array(single_cell)
-    # The size rule sets a cell aside without any claim about it, so the score stays.
-    weight = 1 - debris * (settings.debris == "learned")
+        debris = (table["cell_area_um2"].to_numpy() < settings.debris_area) & ~np.array(single_cell)
+        weight = 1.0  # the size rule sets a cell aside without any claim about it
     return np.column_stack([(1 - abnormal) * weight, abnormal * weight, debris])
 
 
@@ -45,11 +46,11 @@ class Scores(NamedTuple):
     types: pd.DataFrame
     """The probability of each declared type."""
     classes: Array | None
-    """The likeliest of a lesson's classes, if it has some of the user's own."""
+    """The likeliest of an adapter's classes, if it has some of the user's own."""
 
 
 def score_cells(
-    cells: Cells, settings: Settings, model: Model, single_cell: Array | bool = False
+    cells: Cells, settings: Settings, model: Model, single_cell: Mask | bool = False
 ) -> Scores:
     chosen, table = settings.classification, cells.table
     shares = base_probabilities(table, chosen, model.reference_for(settings), single_cell)
@@ -70,9 +71,37 @@ def score_cells(
 
 
 def classify(
-    cells: Cells, settings: Settings, model: Model, single_cell: Array | bool = False
+    cells: Cells, settings: Settings, model: Model, single_cell: Mask | bool = False
 ) -> pd.DataFrame:
-    """For each cell `score`, `call` and `cell_type`; where they apply, `class`, `rules_fired`."""
+    """Score measured cells, and give each a call and a type.
+
+    Parameters
+    ----------
+    cells
+        From `measure`, and `with_embedding` if the settings need it.
+    settings
+        The classifier and its thresholds. The earlier methods choose the cells that it is
+        fitted to.
+    model
+        Supplies those cells, and anything that verdicts have taught.
+    single_cell
+        Whether they come from crops, where a small cell is not debris; for all or for each.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For each cell `score`, `call` and `cell_type`; where they apply, `class` and
+        `rules_fired`. A cell that cannot be judged has a score of NaN, and is `unscored`.
+
+    Raises
+    ------
+    InputError
+        If the model has no classifier, or its cells lack a chosen feature.
+
+    Examples
+    --------
+    >>> classify(cells, Settings(), Model())["call"].value_counts()
+    """
     chosen, table, adapter = settings.classification, cells.table, model.adapter_for(settings)
     scores = score_cells(cells, settings, model, single_cell)
     extra = {} if scores.classes is None else {"class": scores.classes}

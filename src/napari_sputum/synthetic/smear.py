@@ -91,7 +91,24 @@ def _photograph(density: Array, random: np.random.Generator) -> Array:
 
 
 def synthetic_field(seed: int = 0, shape: tuple[int, int] = DEFAULT_SHAPE) -> SyntheticField:
-    """A sputum smear with a few carcinoma cells, at `PIXEL_SIZE` µm to a pixel."""
+    """Draw a sputum smear with a few carcinoma cells, at 0.25 µm to a pixel.
+
+    Parameters
+    ----------
+    seed
+        The same seed and shape give the same picture.
+    shape
+        Rows and columns.
+
+    Returns
+    -------
+    SyntheticField
+        The picture in `rgb`, label images in `cells` and `nuclei`, and a table in `truth`.
+
+    Examples
+    --------
+    >>> sputum.analyze(sputum.synthetic_field(seed=1).rgb, pixel_size=0.25)
+    """
     random = np.random.default_rng(seed)
     canvas, turn = Box.of(shape), random.uniform(-0.6, -0.2)
     share = canvas.area / Box.of(DEFAULT_SHAPE).area

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,14 +16,11 @@ from napari_sputum.models.bundle import Bundle
 from napari_sputum.stages.classification.classifier import prior_weights
 from napari_sputum.stages.classification.reference import Reference
 from napari_sputum.stages.classification.rules import RULES, fired
+from napari_sputum.stages.declarations import limits
+from napari_sputum.stages.detection.stage import DetectionSettings
 from napari_sputum.stages.model import Model
-from napari_sputum.stages.settings import (
-    DetectionMethod,
-    SegmentationMethod,
-    Settings,
-    declared,
-    details,
-)
+from napari_sputum.stages.segmentation.stage import SegmentationSettings
+from napari_sputum.stages.settings import Settings, declared
 from napari_sputum.training.validation import WITHOUT_PATCHES, Seen
 
 PAPERS_OWN_RULES = {"curvature_above"}
@@ -32,7 +29,7 @@ PAPERS_OWN_RULES = {"curvature_above"}
 def bundled_settings(bundle: Bundle) -> dict[str, Settings]:
     """For each pair of methods, the settings that its classifier is fitted under."""
     paper = Settings.for_bundle(bundle, "paper")
-    pairs = itertools.product(get_args(DetectionMethod), get_args(SegmentationMethod))
+    pairs = itertools.product(DetectionSettings.methods, SegmentationSettings.methods)
     return {
         f"{detection}.{segmentation}": Settings.for_bundle(bundle).changed(
             {"detection.method": detection, "segmentation.method": segmentation}
@@ -115,7 +112,7 @@ def fit_rules(table: pd.DataFrame) -> dict[str, Any]:
     options: dict[str, list[Any]] = {"votes_needed": [2, 3, 4]}
     for feature, name in RULES.values():
         if name not in PAPERS_OWN_RULES:
-            low, high = details(declared(f"classification.{name}"))["limits"]
+            low, high = limits(declared(f"classification.{name}"))
             quantiles = np.quantile(table[feature], np.linspace(0.05, 0.95, 19)).clip(low, high)
             options[name] = [float(f"{value:.3g}") for value in quantiles]
     chosen = chosen.model_copy(

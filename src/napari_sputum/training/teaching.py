@@ -38,7 +38,7 @@ class Gain(NamedTuple):
 
 
 def teach(model: Model, examples: Examples, settings: Settings) -> tuple[Model, Gain]:
-    """The model with a lesson from all these examples, in place of any earlier lesson."""
+    """The model with an adapter fitted to all these examples, in place of any earlier one."""
     counts = Counter(examples.labels.tolist())
     if sum(count >= FEWEST_CELLS for count in counts.values()) < 2:
         have = ", ".join(f"{count} {label}" for label, count in counts.most_common()) or "none"

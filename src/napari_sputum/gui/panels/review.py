@@ -144,7 +144,7 @@ class ReviewPanel(Panel):
             results[session.result.picture.name] = session.result
         listed = self.cells.results
         if results.keys() != listed.keys() or not all(
-            result.scores_as(listed[name]) for name, result in results.items()
+            result.shares_scores_with(listed[name]) for name, result in results.items()
         ):
             self.cells.load(list(results.values()))
 

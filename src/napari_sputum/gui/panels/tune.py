@@ -15,8 +15,9 @@ from napari_sputum.gui.widgets.basics import choice, folded, retitle, row, text
 from napari_sputum.gui.widgets.controls import Form, title_of
 from napari_sputum.gui.widgets.drawings import Curve
 from napari_sputum.io.settings_files import Recipe, load_recipe, save_recipe
+from napari_sputum.stages.declarations import details
 from napari_sputum.stages.model import Model
-from napari_sputum.stages.settings import PRESETS, STAGES, details
+from napari_sputum.stages.settings import PRESETS, STAGES
 
 HELPFUL_LAYER = {"detection": CELL_MASK, "segmentation": NUCLEUS_MASK}
 
@@ -28,7 +29,7 @@ class StagePanel(Panel):
         fields = STAGES[stage].model_fields
         self.main, self.more = (
             Form(
-                [f"{stage}.{n}" for n, info in fields.items() if details(info)["main"] == main],
+                [f"{stage}.{n}" for n, info in fields.items() if details(info).main == main],
                 self._change,
             )
             for main in (True, False)
@@ -41,7 +42,7 @@ class StagePanel(Panel):
             self.add(self.regions, self.convergence)
         self.advanced = folded("More settings", self.more)
         self.advanced.toggled.connect(self.refresh)
-        if not all(details(info)["main"] for info in fields.values()):
+        if not all(details(info).main for info in fields.values()):
             self.add(self.advanced)
         self.session.settings_changed.connect(self.refresh)
         self.session.live.analysed.connect(self.refresh)

@@ -15,7 +15,8 @@ from qtpy.QtWidgets import (
 
 from napari_sputum.core.vocabulary import FEATURES
 from napari_sputum.gui.widgets.basics import ignore_wheel
-from napari_sputum.stages.settings import Settings, choices, declared, details
+from napari_sputum.stages.declarations import choices, details, limits
+from napari_sputum.stages.settings import Settings, declared
 
 TITLES = {
     "svm": "SVM", "ann": "ANN (perceptron)", "rgb": "RGB", "hsv": "HSV", "ycbcr": "YCbCr",
@@ -42,10 +43,10 @@ def control_for(key: str) -> Any:
         control.native.setSelectionMode(control.native.SelectionMode.MultiSelection)
         control.native.setFixedHeight(130)
     elif isinstance(info.default, int):
-        low, high = details(info)["limits"]
+        low, high = limits(info)
         control = widgets.Slider(min=low, max=high)
     else:
-        low, high = details(info)["limits"]
+        low, high = limits(info)
         step = 0.01 if high - low <= 30 else 0.5
         control = widgets.FloatSlider(min=low, max=high, step=step)
         if round(high, 2) != high:
@@ -81,7 +82,7 @@ class Form(QWidget):
 
     def _build(self, key: str) -> None:
         info, control = declared(key), control_for(key)
-        unit = details(info)["unit"]
+        unit = details(info).unit
         position = sum(other in self.controls for other in self._keys[: self._keys.index(key)])
         self._rows.insertRow(
             position, f"{info.title} ({unit})" if unit else info.title, control.native

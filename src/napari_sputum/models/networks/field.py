@@ -72,7 +72,7 @@ def pointer(down: Any, across: Any) -> tuple[Any, Any]:
 
 def cell_radius(maps: Maps, nucleus: Array) -> float:
     """µm, for a cell whose nucleus has these field pixels, whether or not it has a peak."""
-    at = maps.grid.locate(nucleus).round().astype(int).clip(0, np.array(maps["cell"].shape) - 1)
+    at = maps.grid.nearest(nucleus)
     if "reach" in maps.planes:
         return float(maps["reach"][tuple(at.T)].mean() / 255 * LARGEST_REACH)
     pixels = np.nonzero(maps["cell"] > 127)
@@ -81,16 +81,6 @@ def cell_radius(maps: Maps, nucleus: Array) -> float:
     own = np.sum(miss < POINTER_SLACK / PIXEL_SIZE + POINTER_ERROR * np.hypot(*way))
     least = 2 * len(nucleus) / maps.grid.step**2
     return float(np.sqrt(max(own, least) / np.pi) * PIXEL_SIZE)
-
-
-def source_positions(grid: Resampled, shape: tuple[int, int]) -> tuple[Array, Array]:
-    """Where each row and each column of a field of this shape lies on the grid."""
-    positions = grid.locate(np.arange(max(shape))[:, None])
-    rows, columns = (
-        positions[: shape[axis], axis].clip(0, grid.rgb.shape[axis] - 1).astype(np.float32)
-        for axis in (0, 1)
-    )
-    return rows, columns
 
 
 @compiled

@@ -1,6 +1,6 @@
 """Learning from verdicts, on top of what a classifier already knows.
 
-A lesson is a multinomial logistic regression whose offset is the classifier's own log-probability.
+An adapter is a multinomial logistic regression whose offset is the classifier's log-probability.
 Its weights are pulled toward zero, so a few verdicts adjust the classifier and many overrule it.
 """
 
@@ -14,14 +14,14 @@ from napari_sputum.core.arrays import Array
 from napari_sputum.core.cells import Cells
 from napari_sputum.core.errors import InputError
 from napari_sputum.core.vocabulary import BENIGN, DEBRIS, MALIGNANT, MEASURED
-from napari_sputum.stages.classification.classifier import check_features, inputs
+from napari_sputum.stages.classification.feature_inputs import check_features, inputs
 
 BASE_CLASSES = {BENIGN: BENIGN, MALIGNANT: MALIGNANT, DEBRIS: DEBRIS}
 """Each class, and the call that it counts as."""
 # These were chosen by `training.teaching_curve --validate`.
 STIFFNESS = 25.0
 BIAS = 15.0
-"""The bias's input. Being large, it makes a plain shift of the scores the cheapest lesson."""
+"""The bias's input. Being large, it makes a plain shift of the scores the cheapest change."""
 EMBEDDING_SPREAD = 1.6
 NEW_CLASS_PRIOR = 0.02
 DOUBT = 0.005

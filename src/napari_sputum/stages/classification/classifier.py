@@ -1,23 +1,17 @@
-"""What all classifiers share: their inputs, scaling and calibration.
-
-Each method is a module with `fit(x, y, importance, settings)`, which gives named arrays, and
-`decide(weights, x, settings)`, which gives a number that grows with malignancy.
-"""
+"""A fitted classifier of any method, and its calibration."""
 
 import dataclasses
-from collections.abc import Sequence
-from importlib import import_module
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, Mask
 from napari_sputum.core.errors import InputError
 from napari_sputum.core.parallel import in_parallel
-from napari_sputum.core.vocabulary import FEATURES
-from napari_sputum.stages.classification import logistic, rules
-from napari_sputum.stages.settings import ClassificationSettings
+from napari_sputum.stages.classification import logistic
+from napari_sputum.stages.classification.method import Weights
+from napari_sputum.stages.classification.stage import METHODS, ClassificationSettings
 
 MALIGNANT_SHARE = 0.25
 """Every classifier is fitted to this prior, so that a threshold means the same for all."""
@@ -25,31 +19,13 @@ FEWEST_CELLS = 3
 """Of each class, to fit or teach a classifier."""
 
 
-def check_features(names: set[str]) -> None:
-    if unknown := sorted(names - set(FEATURES)):
-        raise InputError(f"it needs features that this version lacks: {', '.join(unknown)}")
-
-
-def inputs(table: pd.DataFrame, names: Sequence[str]) -> Array:
-    """The named features as columns, with logarithms of the skewed ones."""
-    for name in set(names) - set(table):
-        raise InputError(f"The model's cells were measured without the feature '{name}'.")
-    columns = [table[name].to_numpy(float) for name in names]
-    return np.column_stack(
-        [
-            np.log(c.clip(1e-3)) if FEATURES[n].skewed else c
-            for n, c in zip(names, columns, strict=True)
-        ]
-    )
-
-
-def prior_weights(malignant: Array, share: float = MALIGNANT_SHARE) -> Array:
+def prior_weights(malignant: Mask, share: float = MALIGNANT_SHARE) -> Array:
     """Weights, 1 on average, that give the malignant cells this share of the whole."""
     actual = np.clip(malignant.mean(), 1e-6, 1 - 1e-6)
     return np.asarray(np.where(malignant, share / actual, (1 - share) / (1 - actual)))
 
 
-def _importance(table: pd.DataFrame, malignant: Array) -> Array:
+def _importance(table: pd.DataFrame, malignant: Mask) -> Array:
     return np.asarray(table["weight"], float) if "weight" in table else prior_weights(malignant)
 
 
@@ -76,11 +52,11 @@ def folds(labels: Array, groups: Array, count: int) -> list[Array]:
 class Classifier:
     """A fitted classifier, as plain arrays."""
 
-    weights: dict[str, Array]
+    weights: Weights
 
     @classmethod
     def fit(
-        cls, table: pd.DataFrame, malignant: Array, groups: Array, settings: ClassificationSettings
+        cls, table: pd.DataFrame, malignant: Mask, groups: Array, settings: ClassificationSettings
     ) -> "Classifier":
         """Fit, then calibrate with Platt's sigmoid on decisions from grouped cross-validation."""
         counts = np.bincount(malignant, minlength=2)
@@ -110,28 +86,13 @@ class Classifier:
 
     @classmethod
     def uncalibrated(
-        cls, table: pd.DataFrame, malignant: Array, settings: ClassificationSettings
+        cls, table: pd.DataFrame, malignant: Mask, settings: ClassificationSettings
     ) -> "Classifier":
-        if settings.method == "rules":
-            return cls({})
-        x = inputs(table, settings.features)
-        if settings.method == "ann":  # the paper scales these inputs to 0..1
-            centre, spread = x.min(axis=0), np.ptp(x, axis=0)
-        else:
-            centre, spread = x.mean(axis=0), x.std(axis=0)
-        spread = np.where(spread > 1e-9, spread, 1)
-        method = import_module(f"{__package__}.{settings.method}")
-        weights = method.fit(
-            (x - centre) / spread, malignant, _importance(table, malignant), settings
-        )
-        return cls(weights | {"centre": centre, "spread": spread})
+        importance = _importance(table, malignant)
+        return cls(METHODS[settings.method].fit(table, malignant, importance, settings))
 
     def decide(self, table: pd.DataFrame, settings: ClassificationSettings) -> Array:
-        if settings.method == "rules":
-            return np.asarray(rules.fired(table, settings).sum(axis=1).to_numpy(float, copy=True))
-        x = (inputs(table, settings.features) - self.weights["centre"]) / self.weights["spread"]
-        method = import_module(f"{__package__}.{settings.method}")
-        return np.asarray(method.decide(self.weights, x, settings))
+        return METHODS[settings.method].decide(self.weights, table, settings)
 
     def probability(self, table: pd.DataFrame, settings: ClassificationSettings) -> Array:
         """Of malignancy, for an epithelial cell."""

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, Mask
 from napari_sputum.core.cells import Cells
-from napari_sputum.core.vocabulary import DEBRIS, FLAGS, MALIGNANT, NEUTROPHIL, UNJUDGED
+from napari_sputum.core.vocabulary import DEBRIS, FLAGS, MALIGNANT, UNJUDGED
 from napari_sputum.stages.classification.reference import Reference
 
 BLURRED_BELOW = 0.4
@@ -30,7 +30,7 @@ def flag(
         "edge": table["at_edge"],
         "blurred": table["sharpness"] < sharp_enough,
         "unfamiliar": reference.unfamiliar(table) & (call != DEBRIS),
-        "several nuclei": (table["nucleus_count"] > 1) & (calls["cell_type"] != NEUTROPHIL),
+        "several nuclei": table["nucleus_count"] > 1,
         "shared cytoplasm": table["shared_border"] > SHARED_ABOVE,
         "small dark cluster": _packed(cells, pixel_size) & (call != MALIGNANT),
         "borderline": (calls["score"] >= borderline_from) & (call != MALIGNANT),
@@ -40,7 +40,7 @@ def flag(
     return joined_names(pd.DataFrame({name: np.asarray(raised[name]) for name in FLAGS}))
 
 
-def _packed(cells: Cells, pixel_size: float) -> Array:
+def _packed(cells: Cells, pixel_size: float) -> Mask:
     """Small, dark, unlobed nuclei with little cytoplasm, and two or more such neighbours."""
     table = cells.table
     small = table["nucleus_area_um2"].between(20, 90) & (table["nc_ratio"] > 0.3)
@@ -54,7 +54,8 @@ def _packed(cells: Cells, pixel_size: float) -> Array:
 
 def joined_names(marks: pd.DataFrame) -> Array:
     """For each row of true and false, the names of its true columns as one text."""
-    codes = marks.to_numpy(bool) @ (1 << np.arange(marks.shape[1]))
-    distinct, index = np.unique(codes, return_inverse=True)
-    texts = ["; ".join(n for bit, n in enumerate(marks) if code >> bit & 1) for code in distinct]
-    return np.array(texts, object)[index]
+    texts = np.full(len(marks), "", object)
+    for name, marked in marks.items():
+        rows = np.flatnonzero(marked)
+        texts[rows] = np.where(texts[rows] == "", name, texts[rows] + f"; {name}")
+    return texts

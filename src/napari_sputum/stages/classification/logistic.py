@@ -2,11 +2,16 @@
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array
-from napari_sputum.stages.settings import ClassificationSettings
+from napari_sputum.core.arrays import Array, Mask
+from napari_sputum.stages.classification.feature_inputs import FittedSettings, on_scaled_features
+from napari_sputum.stages.classification.method import Weights
 
 
-def regress(x: Array, y: Array, importance: Array) -> Array:
+class LogisticSettings(FittedSettings):
+    """It has none of its own."""
+
+
+def regress(x: Array, y: Mask, importance: Array) -> Array:
     """The coefficients, then the intercept."""
     from sklearn.linear_model import LogisticRegression
 
@@ -14,11 +19,12 @@ def regress(x: Array, y: Array, importance: Array) -> Array:
     return np.append(fitted.coef_[0], fitted.intercept_)
 
 
-def fit(
-    x: Array, y: Array, importance: Array, settings: ClassificationSettings
-) -> dict[str, Array]:
+def fit(x: Array, y: Mask, importance: Array, settings: LogisticSettings) -> Weights:
     return {"line": regress(x, y, importance)}
 
 
-def decide(weights: dict[str, Array], x: Array, settings: ClassificationSettings) -> Array:
+def decide(weights: Weights, x: Array, settings: LogisticSettings) -> Array:
     return np.asarray(x @ weights["line"][:-1] + weights["line"][-1])
+
+
+METHOD = on_scaled_features(LogisticSettings, fit, decide)

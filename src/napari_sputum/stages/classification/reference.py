@@ -1,7 +1,6 @@
 """The labelled cells that classifiers are fitted to."""
 
 import dataclasses
-import json
 from functools import cache, cached_property
 from typing import Any
 
@@ -9,30 +8,13 @@ import numpy as np
 import pandas as pd
 
 from napari_sputum.core.archives import below, check_finite, prefixed, read_archive
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, Mask
 from napari_sputum.core.errors import InputError, reading
 from napari_sputum.core.vocabulary import LEARNED, MEASURED
 from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages.classification.classifier import Classifier, check_features, inputs
-from napari_sputum.stages.settings import ClassificationSettings
-
-CUTS = (
-    "threshold",
-    "borderline_from",
-    "skip_unjudgeable",
-    "votes_needed",
-    "mitosis_is_malignant",
-    "debris",
-    "debris_threshold",
-    "debris_area",
-)
-"""Settings that act after the classifier, and so need no new fit."""
-
-
-def fit_key(settings: ClassificationSettings) -> str:
-    return json.dumps(
-        {name: value for name, value in settings.in_use().items() if name not in CUTS}
-    )
+from napari_sputum.stages.classification.classifier import Classifier
+from napari_sputum.stages.classification.feature_inputs import check_features, inputs
+from napari_sputum.stages.classification.stage import ClassificationSettings
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,7 +22,7 @@ class Reference:
     """Labelled, measured cells. Any classifier can be fitted to them in a moment."""
 
     table: pd.DataFrame
-    malignant: Array
+    malignant: Mask
     groups: Array
     upstream: dict[str, Any]
     """The settings that they were outlined and measured with."""
@@ -52,7 +34,7 @@ class Reference:
         self, settings: ClassificationSettings | None
     ) -> tuple[dict[str, Any], dict[str, Array]]:
         """Its part of a model file's header and arrays; with `settings`, only their classifier."""
-        fitted = {fit_key(settings): self.classifier(settings)} if settings else dict(self.fitted)
+        fitted = {settings.fit_key(): self.classifier(settings)} if settings else dict(self.fitted)
         about = {
             "upstream": self.upstream,
             "trained_on": self.trained_on,
@@ -84,7 +66,7 @@ class Reference:
         return set(LEARNED) <= set(self.table)
 
     def classifier(self, settings: ClassificationSettings) -> Classifier:
-        key = fit_key(settings)
+        key = settings.fit_key()
         if key not in self.fitted:
             self.fitted[key] = Classifier.fit(self.table, self.malignant, self.groups, settings)
         return self.fitted[key]
@@ -110,7 +92,7 @@ class Reference:
         limit = np.quantile(((centred @ precision) * centred).sum(axis=1), 0.995)
         return x.mean(axis=0), precision, float(limit)
 
-    def unfamiliar(self, table: pd.DataFrame) -> Array:
+    def unfamiliar(self, table: pd.DataFrame) -> Mask:
         """True for cells further from these, by Mahalanobis distance, than 99.5% of these are."""
         centre, precision, limit = self._spread
         centred = inputs(table, list(MEASURED)) - centre

@@ -3,17 +3,24 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from napari_sputum.core.arrays import Array
-from napari_sputum.stages.settings import ClassificationSettings
+from napari_sputum.core.arrays import Array, Mask
+from napari_sputum.stages.classification.feature_inputs import FittedSettings, on_scaled_features
+from napari_sputum.stages.classification.method import Weights
+from napari_sputum.stages.declarations import setting
 
 
-def _gamma(settings: ClassificationSettings) -> float:
+class SvmSettings(FittedSettings):
+    sigma: float = setting(
+        0.6, "σ", "The width of the Gaussian kernel, on standardised features.", (0.1, 5), main=True
+    )
+    cost: float = setting(1.0, "C", "The cost of a training error.", (0.05, 30))
+
+
+def _gamma(settings: SvmSettings) -> float:
     return 1 / (2 * settings.sigma**2)
 
 
-def fit(
-    x: Array, y: Array, importance: Array, settings: ClassificationSettings
-) -> dict[str, Array]:
+def fit(x: Array, y: Mask, importance: Array, settings: SvmSettings) -> Weights:
     from sklearn.svm import SVC
 
     # Unbalanced, overlapping classes would be best served by calling everything benign.
@@ -26,10 +33,13 @@ def fit(
     }
 
 
-def decide(weights: dict[str, Array], x: Array, settings: ClassificationSettings) -> Array:
+def decide(weights: Weights, x: Array, settings: SvmSettings) -> Array:
     sums = [
         np.exp(-_gamma(settings) * cdist(rows, weights["vectors"], "sqeuclidean"))
         @ weights["duals"]
         for rows in np.array_split(x, 1 + len(x) // 2000)
     ]
     return np.asarray(np.concatenate(sums) + weights["bias"])
+
+
+METHOD = on_scaled_features(SvmSettings, fit, decide)

@@ -44,7 +44,7 @@ def types_for(table: pd.DataFrame, calls: Array) -> Array:
 def with_own_classes(
     types: Array, calls: Array, classes: Array, counts_as: Mapping[str, str]
 ) -> Array:
-    """A lesson's own class takes the type's place wherever it agrees with the call."""
+    """An adapter's own class takes the type's place wherever it agrees with the call."""
     types = types.copy()
     for name, call in counts_as.items():
         # A class may bear a type's name, such as macrophage, and yet count as another call.

@@ -6,21 +6,23 @@ from the training counts, that ratio is simply the ratio of the two histograms' 
 
 import colorsys
 from functools import lru_cache
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numba.extending import register_jitable
 from scipy import ndimage
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, ProbabilityMap
 from napari_sputum.core.field import Field, balance_table
 from napari_sputum.core.parallel import bands, compiled, in_parallel
 from napari_sputum.core.progress import Progress, no_progress
 from napari_sputum.models.bundle import Bundle
+from napari_sputum.stages.declarations import SettingsGroup, setting
 from napari_sputum.stages.detection.colours import Colours, bundled_colours
-from napari_sputum.stages.detection.method import FULL
-from napari_sputum.stages.settings import ColourSpace, DetectionSettings
+from napari_sputum.stages.detection.method import FULL, DetectionMethod
 
+ColourSpace = Literal["rgb", "hsv", "ycbcr", "lab"]
+Bins = Literal[16, 32, 64, 128, 256]
 SPACES = get_args(ColourSpace)
 COARSE_BINS = 16
 BACKOFF = 0.02
@@ -29,6 +31,27 @@ BACKOFF = 0.02
 register_jitable(colorsys.rgb_to_hsv)
 _LEVELS = np.arange(256) / 255
 _LINEAR = np.where(_LEVELS > 0.04045, ((_LEVELS + 0.055) / 1.055) ** 2.4, _LEVELS / 12.92)
+
+
+class BayesSettings(SettingsGroup):
+    loss_ratio: float = setting(
+        2.0,
+        "λ",
+        "Odds above which a pixel is cell. A larger λ gives smaller cells.",
+        (0.05, 20),
+        main=True,
+    )
+    colour_space: ColourSpace = setting(
+        "rgb", "Colour space", "The space of the colour histograms.", main=True
+    )
+    bins: Bins = setting(64, "Bins", "Histogram bins in each channel.", main=True)
+    smoothing: float = setting(
+        1.0,
+        "Smoothing",
+        "Blurs the histograms, so that a few strokes cover nearby colours.",
+        (0, 4),
+        unit="bins",
+    )
 
 
 @compiled
@@ -87,7 +110,7 @@ def _smoothed(colours: Colours, space: str, bins: int, smoothing: float) -> Arra
 @lru_cache(2)
 def _posteriors(colours: Colours, space: str, bins: int, smoothing: float) -> Array:
     """The answer for each of the 2²⁴ colours; 0 until that colour first occurs."""
-    return np.zeros(1 << 24, np.uint16)
+    return np.zeros(2**24, np.uint16)
 
 
 @compiled
@@ -122,11 +145,11 @@ def _classify(
 
 def probability(
     field: Field,
-    settings: DetectionSettings,
+    settings: BayesSettings,
     bundle: Bundle,
     colours: Colours | None = None,
     progress: Progress = no_progress,
-) -> Array:
+) -> ProbabilityMap:
     """The posterior probability of cell."""
     colours = colours or bundled_colours(bundle)
     space, bins = settings.colour_space, settings.bins
@@ -145,5 +168,8 @@ def probability(
     return out
 
 
-def cut(settings: DetectionSettings) -> int:
+def cut(settings: BayesSettings) -> int:
     return int(FULL * settings.loss_ratio / (1 + settings.loss_ratio))
+
+
+METHOD = DetectionMethod(BayesSettings, probability, cut)

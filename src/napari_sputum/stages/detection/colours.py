@@ -8,7 +8,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, Mask
 from napari_sputum.core.errors import InputError
 from napari_sputum.models.bundle import Bundle
 
@@ -31,7 +31,7 @@ class Colours:
     """How often each was seen, as background (row 0) and as cell (row 1)."""
 
     @classmethod
-    def count(cls, rgb: Array, is_cell: Array) -> "Colours":
+    def count(cls, rgb: Array, is_cell: Mask) -> "Colours":
         """Count pixels (N, 3) of known class."""
         return cls._tallied(pack(rgb), np.stack([~is_cell, is_cell]))
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, Mask
 from napari_sputum.core.parallel import compiled
 
 
@@ -15,7 +15,7 @@ def _root(parents: Array, run: int) -> int:
 
 
 @compiled
-def flip_small_parts(mask: Array, value: bool, limit: float) -> None:
+def flip_small_parts(mask: Mask, value: bool, limit: float) -> None:
     """Invert, in place, each 4-connected part that equals `value` and has under `limit` pixels."""
     height, width = mask.shape
     most = height * (width // 2 + 1)

@@ -1,8 +1,10 @@
 """Measurements that sum over a cell's pixels: areas, stain and chromatin texture."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, GreyImage, LabelImage, PartsImage, RGBImage
 from napari_sputum.core.cells import CYTOPLASM, NUCLEUS
 from napari_sputum.core.field import GLASS
 from napari_sputum.core.parallel import compiled
@@ -13,7 +15,7 @@ GRAIN = 1.0
 
 
 @compiled
-def bounds(labels: Array, largest: int) -> Array:
+def bounds(labels: LabelImage, largest: int) -> Array:
     """The box of each label, by number; all zero for a number that does not occur."""
     boxes = np.zeros((largest + 1, 4), np.int64)
     height, width = labels.shape
@@ -33,8 +35,8 @@ def bounds(labels: Array, largest: int) -> Array:
 
 @compiled
 def cut_out(
-    cells: Array, nuclei: Array, label: int, top: int, left: int, bottom: int, right: int
-) -> Array:
+    cells: LabelImage, nuclei: LabelImage, label: int, top: int, left: int, bottom: int, right: int
+) -> PartsImage:
     parts = np.empty((bottom - top, right - left), np.uint8)
     for y in range(top, bottom):
         cell, nucleus, out = cells[y, left:right], nuclei[y, left:right], parts[y - top]
@@ -43,11 +45,25 @@ def cut_out(
     return parts
 
 
+class Stain(NamedTuple):
+    """The `MEASURED` features that sum over a cell's pixels."""
+
+    nucleus_area_um2: float
+    cell_area_um2: float
+    density_grey: float
+    density_red: float
+    density_green: float
+    density_blue: float
+    nucleus_od: float
+    cytoplasm_od: float
+    chromatin_contrast_od: float
+    chromatin_grain_od: float
+
+
 @compiled
 def stain(
-    parts: Array, rgb: Array, grey: Array, top: int, left: int, pixel_size: float
-) -> tuple[float, ...]:
-    """Nucleus and cell area; mean grey, red, green, blue; OD of nucleus and cytoplasm; texture."""
+    parts: PartsImage, rgb: RGBImage, grey: GreyImage, top: int, left: int, pixel_size: float
+) -> Stain:
     height, width = parts.shape
     lag = max(1, round(GRAIN / pixel_size))
     nucleus = cytoplasm = pairs = 0
@@ -70,22 +86,24 @@ def stain(
                     if v < height and u < width and parts[v, u] == NUCLEUS:
                         pairs += 1
                         grain += abs(density - OPTICAL_DENSITY[grey[top + v, left + u]])
-    return (
-        nucleus * pixel_size**2,
-        (nucleus + cytoplasm) * pixel_size**2,
-        luma / nucleus,
-        red / nucleus,
-        green / nucleus,
-        blue / nucleus,
-        inner / nucleus,
-        outer / max(cytoplasm, 1),
-        np.sqrt(max(squares / nucleus - (inner / nucleus) ** 2, 0)),
-        grain / max(pairs, 1),
+    return Stain(
+        nucleus_area_um2=nucleus * pixel_size**2,
+        cell_area_um2=(nucleus + cytoplasm) * pixel_size**2,
+        density_grey=luma / nucleus,
+        density_red=red / nucleus,
+        density_green=green / nucleus,
+        density_blue=blue / nucleus,
+        nucleus_od=inner / nucleus,
+        cytoplasm_od=outer / max(cytoplasm, 1),
+        chromatin_contrast_od=np.sqrt(max(squares / nucleus - (inner / nucleus) ** 2, 0)),
+        chromatin_grain_od=grain / max(pairs, 1),
     )
 
 
 @compiled
-def shared_border(cells: Array, label: int, top: int, left: int, bottom: int, right: int) -> float:
+def shared_border(
+    cells: LabelImage, label: int, top: int, left: int, bottom: int, right: int
+) -> float:
     """The share of a cell's pixel edges that face another cell."""
     window = cells[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1]
     edges = shared = 0

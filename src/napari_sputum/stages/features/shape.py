@@ -1,8 +1,10 @@
 """Measurements along the contour of a nucleus."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, GreyImage, PartsImage, Points
 from napari_sputum.core.boundaries import longest_loop
 from napari_sputum.core.cells import NUCLEUS
 from napari_sputum.core.parallel import compiled
@@ -12,7 +14,7 @@ SMOOTHING = 0.35
 
 
 @compiled
-def contour(parts: Array, pixel_size: float) -> tuple[Array, float]:
+def contour(parts: PartsImage, pixel_size: float) -> tuple[Array, float]:
     """The smoothed contour as evenly spaced (row, column) points, and its length in pixels."""
     corners = longest_loop(parts == NUCLEUS)
     rough = (corners + np.vstack((corners[1:], corners[:1]))) / 2 - 0.5
@@ -41,7 +43,7 @@ def contour(parts: Array, pixel_size: float) -> tuple[Array, float]:
 
 
 @compiled
-def turning(points: Array, length: float, step: float) -> Array:
+def turning(points: Points, length: float, step: float) -> Array:
     """At each point of `contour`, the degrees between the segments of `step` pixels that meet."""
     count = len(points)
     span = min(max(step / length * count, 1), count / 3)
@@ -60,7 +62,7 @@ def turning(points: Array, length: float, step: float) -> Array:
 
 
 @compiled
-def _grey_at(grey: Array, y: float, x: float) -> float:
+def _grey_at(grey: GreyImage, y: float, x: float) -> float:
     y, x = min(max(y, 0), grey.shape[0] - 1), min(max(x, 0), grey.shape[1] - 1)
     top, left = int(y), int(x)
     bottom, right = min(top + 1, grey.shape[0] - 1), min(left + 1, grey.shape[1] - 1)
@@ -69,11 +71,23 @@ def _grey_at(grey: Array, y: float, x: float) -> float:
     return float(upper + (y - top) * (lower - upper))
 
 
+class Shape(NamedTuple):
+    """A nucleus's centre, and the `MEASURED` features of its contour."""
+
+    y: float
+    x: float
+    perimeter_um: float
+    curvature_deg: float
+    circularity: float
+    eigen_ratio: float
+    membrane_irregularity: float
+    sharpness: float
+
+
 @compiled
 def shape(
-    parts: Array, grey: Array, top: int, left: int, pixel_size: float, step: float
-) -> tuple[float, ...]:
-    """Centre (y, x), perimeter, curvature, circularity, eigen ratio, irregularity, sharpness."""
+    parts: PartsImage, grey: GreyImage, top: int, left: int, pixel_size: float, step: float
+) -> Shape:
     n = cy = cx = yy = xx = xy = 0.0
     for y in range(parts.shape[0]):
         for x in range(parts.shape[1]):
@@ -97,13 +111,13 @@ def shape(
             v, u = top + points[i, 0], left + points[i, 1]
             outside = _grey_at(grey, v - across * scale, u + down * scale)
             rises[k] += outside - _grey_at(grey, v + across * scale, u - down * scale)
-    return (
-        top + cy,
-        left + cx,
-        length * pixel_size,
-        turning(points, length, step / pixel_size).max(),
-        4 * np.pi * abs(area) / length**2,
-        (yy + xx) ** 2 / determinant / 2 - 1,
-        radii.std() / radii.mean(),
-        min(abs(rises[0]) / max(abs(rises[1]), 1e-9), 1.0),
+    return Shape(
+        y=top + cy,
+        x=left + cx,
+        perimeter_um=length * pixel_size,
+        curvature_deg=turning(points, length, step / pixel_size).max(),
+        circularity=4 * np.pi * abs(area) / length**2,
+        eigen_ratio=(yy + xx) ** 2 / determinant / 2 - 1,
+        membrane_irregularity=radii.std() / radii.mean(),
+        sharpness=min(abs(rises[0]) / max(abs(rises[1]), 1e-9), 1.0),
     )

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, Indices
 from napari_sputum.core.cells import Cells, Outline
 from napari_sputum.core.field import Field
 from napari_sputum.core.geometry import Box
@@ -17,32 +17,64 @@ from napari_sputum.models import quality
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.models.cell_types import learned_columns, likeliest_type
 from napari_sputum.models.networks.patch import embed
-from napari_sputum.stages.features.pixels import bounds, cut_out, shared_border, stain
-from napari_sputum.stages.features.shape import shape
+from napari_sputum.stages.declarations import SettingsGroup, setting
+from napari_sputum.stages.features.pixels import Stain, bounds, cut_out, shared_border, stain
+from napari_sputum.stages.features.shape import Shape, shape
 from napari_sputum.stages.segmentation.method import Segmentation
-from napari_sputum.stages.settings import FeatureSettings
 
 LARGEST_NC_RATIO = 20
-_SHAPE = ["y", "x", "perimeter_um", "curvature_deg", "circularity", "eigen_ratio"]
-_SHAPE += ["membrane_irregularity", "sharpness"]
-_STAIN = ["nucleus_area_um2", "cell_area_um2", "density_grey", "density_red", "density_green"]
-_STAIN += ["density_blue", "nucleus_od", "cytoplasm_od", "chromatin_contrast_od"]
-_STAIN += ["chromatin_grain_od"]
+
+
+class FeatureSettings(SettingsGroup):
+    """Measures each cell."""
+
+    curvature_step: float = setting(
+        2.0,
+        "Curvature step",
+        "The length of the contour segments whose directions are compared.",
+        (0.5, 6),
+        unit="µm",
+        main=True,
+    )
 
 
 def measure(
     field: Field,
     segmentation: Segmentation,
     settings: FeatureSettings,
-    wanted: Array | None = None,
+    wanted: Indices | None = None,
 ) -> Cells:
-    """Measure the cells with the `wanted` labels (by default all) that have a nucleus."""
+    """Measure each cell that has a nucleus.
+
+    Parameters
+    ----------
+    field
+        The pixels, with their size and white point.
+    segmentation
+        Label images of the field's shape, from any method or from a person.
+    settings
+        The length in µm over which curvature is measured.
+    wanted
+        The labels to measure, in this order. By default all.
+
+    Returns
+    -------
+    Cells
+        The `MEASURED` features in µm, and outlines, placed in the whole image. `with_embedding`
+        adds the learned features.
+
+    Examples
+    --------
+    >>> cells = measure(field, segmentation, FeatureSettings())
+    >>> cells.table["nucleus_area_um2"].median()
+    """
     cells, nuclei = segmentation.cells, segmentation.nuclei
     cell_boxes, nucleus_boxes = bounds(cells, int(cells.max())), bounds(nuclei, int(cells.max()))
-    labels = np.flatnonzero(nucleus_boxes[:, 2] > 0)
+    labels: Indices = np.flatnonzero(nucleus_boxes[:, 2] > 0)
     if wanted is not None:
         labels = wanted[np.isin(wanted, labels)]
-    rows = np.empty((len(labels), len(_SHAPE) + len(_STAIN) + 1))
+    columns = [*Shape._fields, *Stain._fields, "shared_border"]
+    rows = np.empty((len(labels), len(columns)))
     outlines = []
     for row, label in zip(rows, labels.tolist(), strict=True):
         box = Box(*cell_boxes[label].tolist())
@@ -55,7 +87,7 @@ def measure(
         corner = box.top + field.box.top, box.left + field.box.left
         outlines.append(Outline.tight(parts, Box.of(box.shape, *corner)))
 
-    values = dict(zip([*_SHAPE, *_STAIN, "shared_border"], rows.T, strict=True))
+    values = dict(zip(columns, rows.T, strict=True))
     area = values["nucleus_area_um2"]
     values["nc_ratio"] = area / np.maximum(values["cell_area_um2"] - area, area / LARGEST_NC_RATIO)
     values["integrated_od_um2"] = values["nucleus_od"] * area
@@ -73,14 +105,14 @@ def measure(
     return Cells(pd.DataFrame(table), np.zeros((len(labels), 0), np.float32), outlines)
 
 
-def _families(twins: Array, corners: Array, labels: Array, size: int) -> tuple[Array, Array]:
+def _families(twins: Indices, corners: Array, labels: Indices, size: int) -> tuple[Array, Array]:
     """A key shared by the nuclei of one cell, from position so that tiles agree; and counts."""
     links = coo_array((np.ones(len(twins)), tuple(twins.T)), shape=(size, size))
     group = connected_components(links, directed=False)[1][labels]
     keys = np.full(size, np.iinfo(np.int64).max)
-    np.minimum.at(
-        keys, group, (corners[:, 0] << 40) + (corners[:, 1] << 16) + corners[:, 3] % 2**16
-    )
+    top, left, _, right = corners.T
+    own_keys = np.ravel_multi_index((top, left, right), (2**22, 2**24, 2**16), mode="wrap")
+    np.minimum.at(keys, group, own_keys)
     within_one_label = np.isin(labels, twins[twins[:, 0] == twins[:, 1]])
     return keys[group], np.bincount(group, minlength=1)[group] + within_one_label
 

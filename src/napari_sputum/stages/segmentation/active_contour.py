@@ -8,15 +8,16 @@ import numpy as np
 from scipy import ndimage
 from skimage.filters import threshold_otsu
 
-from napari_sputum.core.arrays import Array
-from napari_sputum.core.field import Field
+from napari_sputum.core.arrays import GreyImage, Mask
 from napari_sputum.core.geometry import Box
-from napari_sputum.core.progress import Progress
-from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages.segmentation.clumps import Cell, Division, each_cell
+from napari_sputum.stages.declarations import setting
+from napari_sputum.stages.segmentation.clumps import (
+    Cell,
+    ClumpSettings,
+    Division,
+    cell_by_cell,
+)
 from napari_sputum.stages.segmentation.merge_rules import nuclei_of_mask
-from napari_sputum.stages.segmentation.method import Segmentation
-from napari_sputum.stages.settings import SegmentationSettings
 
 ROOM = 4.0
 """µm that the contour may move beyond Otsu's outline."""
@@ -24,13 +25,20 @@ LARGEST_NUCLEUS = 350.0
 """µm². While more than this is dark, the dark class holds cytoplasm, and is divided again."""
 
 
-def segment(
-    field: Field, mask: Array, settings: SegmentationSettings, bundle: Bundle, progress: Progress
-) -> Segmentation:
-    return each_cell(field, mask, settings, progress, _divide)
+class ContourSettings(ClumpSettings):
+    contour_steps: int = setting(
+        20,
+        "Contour steps",
+        "Steps of the active contour; 0 leaves Otsu's outline.",
+        (0, 60),
+        main=True,
+    )
+    contour_smoothing: float = setting(
+        1.2, "Contour smoothing", "The stiffness of the contour.", (0.1, 3), unit="µm", main=True
+    )
 
 
-def _divide(cell: Cell, settings: SegmentationSettings) -> Division:
+def _divide(cell: Cell, settings: ContourSettings) -> Division:
     dark = cell.mask
     for _ in range(4):
         dark = dark & (cell.grey <= threshold_otsu(cell.grey[dark]))
@@ -49,7 +57,7 @@ def _divide(cell: Cell, settings: SegmentationSettings) -> Division:
     return Division(nuclei_of_mask(cell, moved, settings), regions)
 
 
-def evolve(grey: Array, allowed: Array, inside: Array, sigma: float, steps: int) -> Array:
+def evolve(grey: GreyImage, allowed: Mask, inside: Mask, sigma: float, steps: int) -> Mask:
     """Move an outline toward the edge of a dark object; `sigma`, in pixels, is its stiffness."""
     for _ in range(steps):
         spread = ndimage.gaussian_filter(inside.astype(np.float32), sigma, truncate=2.5)
@@ -63,3 +71,6 @@ def evolve(grey: Array, allowed: Array, inside: Array, sigma: float, steps: int)
             break
         inside = moved
     return inside
+
+
+METHOD = cell_by_cell(ContourSettings, _divide)

@@ -1,21 +1,26 @@
 """Splitting a mask into cells, for the methods that look at one cell at a time."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy import ndimage
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, GreyImage, LabelImage, Mask, Points, RGBImage
 from napari_sputum.core.field import GLASS, Field
 from napari_sputum.core.geometry import Box
 from napari_sputum.core.parallel import in_parallel
 from napari_sputum.core.progress import Progress
-from napari_sputum.models.networks.field import source_positions
+from napari_sputum.models.bundle import Bundle
+from napari_sputum.stages.declarations import setting
 from napari_sputum.stages.segmentation.growth import grow_evenly, peaks
-from napari_sputum.stages.segmentation.method import Segmentation
+from napari_sputum.stages.segmentation.method import (
+    NucleusSettings,
+    Segmentation,
+    SegmentationMethod,
+)
 from napari_sputum.stages.segmentation.twins import neighbouring_twins
-from napari_sputum.stages.settings import SegmentationSettings
 
 # All in µm.
 SPLIT_PIXEL_SIZE = 0.8
@@ -27,12 +32,44 @@ THREADS_BELOW = 0.18
 """µm a pixel. In coarser images a cell is so little work that threads only fight for the GIL."""
 
 
+class ClumpSettings(NucleusSettings):
+    """Of the methods that look at one cell at a time."""
+
+    split_clumps: bool = setting(
+        True, "Split clumps", "Divide touching cells among their dark centres."
+    )
+    cell_spacing: float = setting(
+        6.0, "Cell spacing", "Dark centres closer than this belong to one cell.", (3, 40), unit="µm"
+    )
+    centre_contrast: float = setting(
+        0.1,
+        "Centre contrast",
+        "How much darker than its surroundings a centre must be.",
+        (0.01, 0.5),
+        unit="OD",
+    )
+    search_radius: float = setting(
+        9.0,
+        "Search radius",
+        "How far from a cell's dark centre its nucleus is sought.",
+        (4, 40),
+        unit="µm",
+    )
+    fill_holes: bool = setting(True, "Fill holes", "Fill the holes of each nucleus.")
+    find_mitosis: bool = setting(
+        True, "Find mitosis", "Keep a second, like nucleus in the same cytoplasm."
+    )
+
+
+Own = TypeVar("Own", bound=ClumpSettings)
+
+
 class Cell(NamedTuple):
     """One cell, cut out by its bounding box."""
 
-    rgb: Array
-    grey: Array
-    mask: Array
+    rgb: RGBImage
+    grey: GreyImage
+    mask: Mask
     centre: Array
     pixel_size: float
 
@@ -44,13 +81,13 @@ class Cell(NamedTuple):
 class Division(NamedTuple):
     """A method's answer for one cell."""
 
-    nuclei: list[Array]
+    nuclei: list[Mask]
     """Masks: none, one, or two in mitosis."""
-    regions: Array
+    regions: LabelImage
     errors: Array | None = None
 
 
-def _is_round(darkness: Array, points: Array) -> Array:
+def _is_round(darkness: Array, points: Points) -> Mask:
     """Whether each peak falls away in every direction; a fold of cytoplasm is a ridge."""
     padded, (y, x) = np.pad(darkness, 3, "edge"), points.T + 3
     steps = (3, 0), (0, 3), (2, 2), (2, -2)
@@ -58,15 +95,15 @@ def _is_round(darkness: Array, points: Array) -> Array:
     return np.asarray(np.min(falls, axis=0) > ROUNDNESS * np.max(falls, axis=0))
 
 
-def split_clumps(field: Field, mask: Array, settings: SegmentationSettings) -> tuple[Array, Array]:
+def split_clumps(field: Field, mask: Mask, settings: ClumpSettings) -> tuple[LabelImage, Points]:
     """Instance labels of the cells, and the centre of each."""
     if field.single_cell or not settings.split_clumps:
         labels, count = ndimage.label(mask)
         if not field.single_cell:
             return labels, np.array(ndimage.center_of_mass(mask, labels, range(1, count + 1)))
         middle = (np.array(field.shape) - 1) / 2
-        rows, columns = np.indices(field.shape, sparse=True)
-        closeness = np.exp(-8 * np.hypot(rows / middle[0] - 1, columns / middle[1] - 1) ** 2)
+        y, x = np.indices(field.shape, sparse=True)
+        closeness = np.exp(-8 * np.hypot(y / middle[0] - 1, x / middle[1] - 1) ** 2)
         main = 1 + np.argmax(np.bincount(labels.ravel(), closeness.ravel())[1:])
         return ndimage.binary_fill_holes(labels == main).astype(np.int32), middle[None]
     grid = field.resampled(SPLIT_PIXEL_SIZE)
@@ -79,11 +116,9 @@ def split_clumps(field: Field, mask: Array, settings: SegmentationSettings) -> t
     spacing = round(settings.cell_spacing / SPLIT_PIXEL_SIZE)
     found = peaks(core - surround, spacing, settings.centre_contrast)
     found = found[_is_round(core - surround, found)]
-    centres = (
-        ((found + 0.5) * grid.step + grid.offset).astype(int).clip(0, np.array(mask.shape) - 1)
-    )
+    centres = grid.field_pixels(found)
     inside = mask[tuple(centres.T)]
-    rows, columns = (at.round().astype(int) for at in source_positions(grid, field.shape))
+    rows, columns = grid.nearest_lines()
     covered = mask[np.searchsorted(rows, range(len(core))).clip(0, len(rows) - 1)]
     covered = covered[:, np.searchsorted(columns, range(core.shape[1])).clip(0, len(columns) - 1)]
     room = ndimage.binary_dilation(covered)
@@ -91,14 +126,21 @@ def split_clumps(field: Field, mask: Array, settings: SegmentationSettings) -> t
     return territory[rows].take(columns, axis=1) * mask, centres[inside].astype(float)
 
 
-def each_cell(
+def cell_by_cell(
+    settings: type[Own], divide: Callable[[Cell, Own], Division]
+) -> SegmentationMethod[Own]:
+    """The method that splits the clumps, and lets `divide` find the nucleus of each cell."""
+    return SegmentationMethod(settings, partial(_each_cell, divide))
+
+
+def _each_cell(
+    divide: Callable[[Cell, Own], Division],
     field: Field,
-    mask: Array,
-    settings: SegmentationSettings,
+    mask: Mask,
+    settings: Own,
+    bundle: Bundle,
     progress: Progress,
-    divide: Callable[[Cell, SegmentationSettings], Division],
 ) -> Segmentation:
-    """Split the clumps, and let `divide` find the nucleus of each cell."""
     labels, centres = split_clumps(field, mask, settings)
     smallest = settings.smallest_nucleus / field.pixel_size**2
     rgb, grey = field.balanced, field.grey

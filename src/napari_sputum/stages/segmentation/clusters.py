@@ -8,12 +8,26 @@ from scipy import ndimage
 
 from napari_sputum.core.arrays import Array
 from napari_sputum.core.parallel import compiled, summing
-from napari_sputum.stages.segmentation.clumps import Cell, Division
+from napari_sputum.stages.declarations import setting
+from napari_sputum.stages.segmentation.clumps import Cell, ClumpSettings, Division
 from napari_sputum.stages.segmentation.merge_rules import nuclei_of_mask
-from napari_sputum.stages.settings import SegmentationSettings
 
 NOISE_SCALE = 0.3
 """µm. Specks of the nucleus cluster finer than this are smoothed away."""
+
+
+class ClusterSettings(ClumpSettings):
+    clusters: int = setting(
+        3, "Clusters", "Colour clusters in each cell; the darkest is nucleus.", (2, 6), main=True
+    )
+    merge_distance: float = setting(
+        15.0,
+        "Merge clusters within",
+        "Clusters whose mean colours are closer than this merge.",
+        (0, 100),
+        unit="levels",
+        main=True,
+    )
 
 
 class Clustering(NamedTuple):
@@ -86,7 +100,7 @@ def weighted_mean(colours: Array, weights: Array, centre: Array) -> None:
         centre[0], centre[1], centre[2] = r / total, g / total, b / total
 
 
-def divide_by_clusters(cell: Cell, found: Clustering, settings: SegmentationSettings) -> Division:
+def divide_by_clusters(cell: Cell, found: Clustering, settings: ClusterSettings) -> Division:
     """The darkest cluster, with those whose means are close to it, is nucleus."""
     regions = np.zeros(cell.mask.shape, np.uint8)
     regions[cell.mask] = found.labels + 1

@@ -5,32 +5,32 @@ from functools import partial
 import numpy as np
 
 from napari_sputum.core.arrays import Array
-from napari_sputum.core.field import Field
 from napari_sputum.core.parallel import summing
-from napari_sputum.core.progress import Progress
-from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages.segmentation.clumps import Cell, Division, each_cell
+from napari_sputum.stages.declarations import setting
+from napari_sputum.stages.segmentation.clumps import (
+    Cell,
+    Division,
+    cell_by_cell,
+)
 from napari_sputum.stages.segmentation.clusters import (
     Clustering,
+    ClusterSettings,
     cluster_colours,
     divide_by_clusters,
     squared_distances,
     weighted_mean,
 )
-from napari_sputum.stages.segmentation.method import Segmentation
-from napari_sputum.stages.settings import SegmentationSettings
 
 SETTLED = 0.01
 """Iteration stops when no centre moves by more levels than this."""
 
 
-def segment(
-    field: Field, mask: Array, settings: SegmentationSettings, bundle: Bundle, progress: Progress
-) -> Segmentation:
-    return each_cell(field, mask, settings, progress, _divide)
+class FuzzySettings(ClusterSettings):
+    fuzzifier: float = setting(2.0, "Fuzzifier", "How far clusters overlap.", (1.1, 4))
+    fuzzy_iterations: int = setting(50, "Iterations", "The most steps that are taken.", (5, 300))
 
 
-def _divide(cell: Cell, settings: SegmentationSettings) -> Division:
+def _divide(cell: Cell, settings: FuzzySettings) -> Division:
     pixels = cell.rgb[cell.mask]
     found = fuzzy_c_means(pixels, settings.clusters, settings.fuzzifier, settings.fuzzy_iterations)
     return divide_by_clusters(cell, found, settings)
@@ -83,3 +83,6 @@ def _iterate(
             if affinity[k, i] > affinity[labels[i], i]:
                 labels[i] = k
     return labels, centres, errors
+
+
+METHOD = cell_by_cell(FuzzySettings, _divide)

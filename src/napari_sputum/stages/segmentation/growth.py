@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, LabelImage, Mask, Points
 from napari_sputum.core.parallel import compiled
 from napari_sputum.models.networks.field import POINTER_ERROR, pointer
 
@@ -11,7 +11,7 @@ UNIT = 128
 
 
 @compiled
-def peaks(values: Array, radius: int, threshold: float) -> Array:
+def peaks(values: Array, radius: int, threshold: float) -> Points:
     """(row, column) of each value above the threshold that is the highest within `radius`."""
     height, width = values.shape
     found = []
@@ -35,7 +35,7 @@ def peaks(values: Array, radius: int, threshold: float) -> Array:
     return out
 
 
-def planted(points: Array, shape: tuple[int, ...]) -> Array:
+def planted(points: Points, shape: tuple[int, ...]) -> LabelImage:
     """A label image with one pixel for each point, numbered from 1."""
     labels = np.zeros(shape[:2], np.int32)
     labels[tuple(points.T)] = np.arange(1, len(points) + 1)
@@ -44,9 +44,9 @@ def planted(points: Array, shape: tuple[int, ...]) -> Array:
 
 @compiled
 def grow(
-    seeds: Array, centres: Array, reach: Array, mask: Array, toll: Array, limit: float,
+    seeds: LabelImage, centres: Points, reach: Array, mask: Mask, toll: Array, limit: float,
     pointers: Array | None = None,
-) -> Array:  # fmt: skip
+) -> LabelImage:  # fmt: skip
     """Spread the labels of `seeds` through `mask`, cheapest pixel first, so each stays connected.
 
     A pixel costs label n its distance from `centres[n - 1]` over `reach[n - 1]`, plus the `toll`
@@ -94,7 +94,7 @@ def grow(
     return labels
 
 
-def grow_evenly(points: Array, mask: Array, farthest: float) -> Array:
+def grow_evenly(points: Points, mask: Mask, farthest: float) -> LabelImage:
     """Each pixel of the mask goes to the nearest point that can reach it."""
     reach = np.full(len(points), farthest / 4)
     no_toll = np.zeros(mask.shape, np.uint8)

@@ -10,29 +10,30 @@ from functools import partial
 import numpy as np
 
 from napari_sputum.core.arrays import Array
-from napari_sputum.core.field import Field
 from napari_sputum.core.parallel import compiled, summing
-from napari_sputum.core.progress import Progress
-from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages.segmentation.clumps import Cell, Division, each_cell
+from napari_sputum.stages.declarations import setting
+from napari_sputum.stages.segmentation.clumps import (
+    Cell,
+    Division,
+    cell_by_cell,
+)
 from napari_sputum.stages.segmentation.clusters import (
     Clustering,
+    ClusterSettings,
     cluster_colours,
     divide_by_clusters,
     squared_distances,
     weighted_mean,
 )
-from napari_sputum.stages.segmentation.method import Segmentation
-from napari_sputum.stages.settings import SegmentationSettings
 
 
-def segment(
-    field: Field, mask: Array, settings: SegmentationSettings, bundle: Bundle, progress: Progress
-) -> Segmentation:
-    return each_cell(field, mask, settings, progress, _divide)
+class HopfieldSettings(ClusterSettings):
+    hopfield_iterations: int = setting(
+        120, "Iterations", "T, the most steps that the network takes.", (5, 500)
+    )
 
 
-def _divide(cell: Cell, settings: SegmentationSettings) -> Division:
+def _divide(cell: Cell, settings: HopfieldSettings) -> Division:
     found = hopfield(cell.rgb[cell.mask], settings.clusters, settings.hopfield_iterations)
     return divide_by_clusters(cell, found, settings)
 
@@ -79,3 +80,6 @@ def _settle(colours: Array, counts: Array, inputs: Array, steps: int) -> tuple[A
                 column[i] -= rate * distances[i]
             errors[t - 1] += error
     return winner, centres, errors
+
+
+METHOD = cell_by_cell(HopfieldSettings, _divide)

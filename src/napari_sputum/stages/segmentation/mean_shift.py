@@ -5,28 +5,50 @@ computed once, on a grid of half a bandwidth, and a climb ends as soon as it mee
 one. The time is therefore linear in the number of pixels.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from napari_sputum.core.arrays import Array
-from napari_sputum.core.field import Field
+from napari_sputum.core.arrays import Array, GreyImage, LabelImage, Mask
 from napari_sputum.core.parallel import compiled
-from napari_sputum.core.progress import Progress
-from napari_sputum.models.bundle import Bundle
+from napari_sputum.stages.declarations import setting
 from napari_sputum.stages.segmentation import merge_rules
-from napari_sputum.stages.segmentation.clumps import Cell, Division, each_cell
-from napari_sputum.stages.segmentation.method import Segmentation
-from napari_sputum.stages.settings import SegmentationSettings
+from napari_sputum.stages.segmentation.clumps import (
+    Cell,
+    Division,
+    cell_by_cell,
+)
 
 
-def segment(
-    field: Field, mask: Array, settings: SegmentationSettings, bundle: Bundle, progress: Progress
-) -> Segmentation:
-    return each_cell(field, mask, settings, progress, _divide)
+class MeanShiftSettings(merge_rules.MergeSettings):
+    variant: Literal["grey", "grey_and_position"] = setting(
+        "grey_and_position", "Variant", "The space in which modes are sought.", main=True
+    )
+    contrast: Literal["equalise", "stretch"] = setting(
+        "stretch",
+        "Contrast",
+        "Equalise each cell's grey levels, or stretch them linearly.",
+        main=True,
+    )
+    range_bandwidth: float = setting(
+        12.0,
+        "Range bandwidth",
+        "The Gaussian kernel's σ in grey level.",
+        (4, 64),
+        unit="levels",
+        main=True,
+    )
+    spatial_bandwidth: float = setting(
+        4.5,
+        "Spatial bandwidth",
+        "The Gaussian kernel's σ in position.",
+        (1, 15),
+        unit="µm",
+        main=True,
+    )
 
 
-def _divide(cell: Cell, settings: SegmentationSettings) -> Division:
+def _divide(cell: Cell, settings: MeanShiftSettings) -> Division:
     grey = enhance(cell.grey, cell.mask, settings.contrast)
     spatial = settings.spatial_bandwidth / cell.pixel_size if settings.variant != "grey" else None
     modes = find_modes(grey, cell.mask, settings.range_bandwidth, spatial)
@@ -36,7 +58,7 @@ def _divide(cell: Cell, settings: SegmentationSettings) -> Division:
     return Division(nuclei, modes)
 
 
-def enhance(grey: Array, mask: Array, contrast: str) -> Array:
+def enhance(grey: GreyImage, mask: Mask, contrast: str) -> GreyImage:
     """Spread the cell's grey levels over 0..255, by `equalise` or by a linear `stretch`."""
     below = np.cumsum(np.bincount(grey[mask], minlength=256)) / mask.sum()
     if contrast == "stretch":
@@ -46,8 +68,8 @@ def enhance(grey: Array, mask: Array, contrast: str) -> Array:
 
 
 def find_modes(
-    grey: Array, mask: Array, range_bandwidth: float, spatial_bandwidth: float | None
-) -> Array:
+    grey: GreyImage, mask: Mask, range_bandwidth: float, spatial_bandwidth: float | None
+) -> LabelImage:
     """Number each pixel of the mask, from 1, by the mode that it shifts to.
 
     Bandwidths are the kernel's σ, in grey levels and in pixels. Without a spatial one, modes are
@@ -110,9 +132,9 @@ def _steepest_neighbour(density: Array, node: Any, strides: Array) -> Any:
 
 @compiled
 def _shift(
-    grey: Array, mask: Array, step: int, grey_step: int, kernel: Array, grey_kernel: Array,
+    grey: GreyImage, mask: Mask, step: int, grey_step: int, kernel: Array, grey_kernel: Array,
     grey_metric: float, spatial_metric: float,
-) -> Array:  # fmt: skip
+) -> LabelImage:  # fmt: skip
     height, width = grey.shape
     depth = 255 // grey_step + grey_kernel.size // 2 + 3
     strides = np.array([((width - 1) // step + kernel.size // 2 + 3) * depth, depth, 1])
@@ -167,3 +189,6 @@ def _shift(
             if mask[y, x]:
                 out[y, x] = mode[out[y, x]]
     return out
+
+
+METHOD = cell_by_cell(MeanShiftSettings, _divide)

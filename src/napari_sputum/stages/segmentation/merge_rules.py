@@ -1,25 +1,44 @@
 """From a cell's regions to its nucleus: the rules of Taher et al. (2015), section 3.2."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import ndimage
 from skimage.measure import label
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, LabelImage, Mask
 from napari_sputum.core.parallel import compiled
-from napari_sputum.stages.segmentation.clumps import Cell
+from napari_sputum.stages.declarations import setting
+from napari_sputum.stages.segmentation.clumps import Cell, ClumpSettings
 from napari_sputum.stages.segmentation.twins import AREA_RATIO, GREY_GAP
-from napari_sputum.stages.settings import SegmentationSettings
 
 LARGEST_PATCH_SHARE = 0.25
 """Rule 1 keeps the patches that are at least this share of their mode's largest."""
 
 
+class MergeSettings(ClumpSettings):
+    drop_patches: bool = setting(
+        True, "1. Drop tiny patches", "Keep only each mode's largest patches."
+    )
+    nucleus_choice: Literal["central", "darkest"] = setting(
+        "central", "2. Nucleus is the", "Which mode is taken as the nucleus."
+    )
+    merge_similar: bool = setting(
+        True, "3. Merge similar", "Merge neighbours of close grey level into the nucleus."
+    )
+    merge_tolerance: float = setting(
+        30.0,
+        "3. Grey tolerance",
+        "How much lighter than the nucleus a merged neighbour may be.",
+        (0, 128),
+        unit="levels",
+    )
+
+
 class Patches(NamedTuple):
     """The connected parts of some regions, and for each number (0 is outside) its statistics."""
 
-    labels: Array
+    labels: LabelImage
     region: Array
     area: Array
     grey: Array
@@ -28,7 +47,7 @@ class Patches(NamedTuple):
 
 
 @compiled
-def _tally(labels: Array, regions: Array, grey: Array, centre: Array, count: int) -> Array:
+def _tally(labels: LabelImage, regions: Array, grey: Array, centre: Array, count: int) -> Array:
     sums = np.zeros((4, count + 1))
     for y in range(labels.shape[0]):
         for x in range(labels.shape[1]):
@@ -48,7 +67,7 @@ def _patches(cell: Cell, regions: Array) -> Patches:
     return Patches(labels, sums[0].astype(int), sums[1], *(sums[2:] / sums[1].clip(1)))
 
 
-def nuclei_of_modes(cell: Cell, modes: Array, settings: SegmentationSettings) -> list[Array]:
+def nuclei_of_modes(cell: Cell, modes: LabelImage, settings: MergeSettings) -> list[Mask]:
     """All five rules."""
     patches = _patches(cell, modes)
     kept = patches.area > 0
@@ -73,7 +92,7 @@ def nuclei_of_modes(cell: Cell, modes: Array, settings: SegmentationSettings) ->
     return _finish(cell, parts, parts.labels[patches.labels == core][0], settings)
 
 
-def nuclei_of_mask(cell: Cell, dark: Array, settings: SegmentationSettings) -> list[Array]:
+def nuclei_of_mask(cell: Cell, dark: Mask, settings: ClumpSettings) -> list[Mask]:
     """Of a mask's parts, the one that is both large and central; then rules 4 and 5."""
     parts = _patches(cell, dark)
     if len(parts.area) == 1:
@@ -86,7 +105,7 @@ def nuclei_of_mask(cell: Cell, dark: Array, settings: SegmentationSettings) -> l
     )
 
 
-def _finish(cell: Cell, parts: Patches, main: int, settings: SegmentationSettings) -> list[Array]:
+def _finish(cell: Cell, parts: Patches, main: int, settings: ClumpSettings) -> list[Mask]:
     nuclei = [_mask_of(parts, main, settings.fill_holes)]
     if not settings.find_mitosis:
         return nuclei
@@ -101,7 +120,7 @@ def _finish(cell: Cell, parts: Patches, main: int, settings: SegmentationSetting
     return nuclei
 
 
-def _mask_of(parts: Patches, number: int, fill_holes: bool) -> Array:
+def _mask_of(parts: Patches, number: int, fill_holes: bool) -> Mask:
     mask: Array = parts.labels == number
     if fill_holes:
         window = ndimage.find_objects(mask.view(np.uint8))[0]
@@ -109,7 +128,7 @@ def _mask_of(parts: Patches, number: int, fill_holes: bool) -> Array:
     return mask
 
 
-def _lies_free(cell: Cell, nucleus: Array) -> bool:
+def _lies_free(cell: Cell, nucleus: Mask) -> bool:
     """Whether a nucleus is oval and wholly surrounded by this cell's cytoplasm."""
     spread = np.linalg.det(np.cov(np.nonzero(nucleus), bias=True) + np.eye(2) / 12)
     oval = nucleus.sum() > 0.93 * 4 * np.pi * np.sqrt(spread)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, Indices, LabelImage, Mask, Points
 from napari_sputum.core.field import Field
 
 AREA_RATIO = 0.6
@@ -15,7 +15,7 @@ SMALLEST_TWIN = 32.0
 """µm². Most leukocytes' nuclei are smaller."""
 
 
-def touching_pairs(centres: Array, radius: Array, eligible: Array, pixel_size: float) -> Array:
+def touching_pairs(centres: Points, radius: Array, eligible: Mask, pixel_size: float) -> Indices:
     """Rows (N, 2) of eligible nuclei that are of like size and all but touch."""
     gap = LARGEST_GAP / pixel_size
     rows = np.flatnonzero(eligible)
@@ -27,7 +27,7 @@ def touching_pairs(centres: Array, radius: Array, eligible: Array, pixel_size: f
     return np.asarray(pairs[touching & alike])
 
 
-def neighbouring_twins(field: Field, cells: Array, nuclei: Array) -> Array:
+def neighbouring_twins(field: Field, cells: LabelImage, nuclei: LabelImage) -> Indices:
     """Labels of like nuclei that touch. Cells that merely touch have too little cytoplasm."""
     y, x = np.nonzero(nuclei)
     owner = nuclei[y, x]
