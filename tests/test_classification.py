@@ -11,7 +11,8 @@ from sklearn.svm import SVC
 import napari_sputum as sputum
 from napari_sputum.analysis.examples import Examples
 from napari_sputum.core.cells import Cells
-from napari_sputum.stages.classification.classifier import Classifier, folds
+from napari_sputum.stages.classification.classifier import Classifier
+from napari_sputum.stages.classification.folds import folds
 from napari_sputum.stages.classification.stage import ClassificationSettings
 from napari_sputum.stages.scoring import classify
 from napari_sputum.training.teaching import teach
@@ -60,6 +61,16 @@ def test_folds_cover_every_row_once_and_keep_groups_whole(seed):
     held_out = folds(labels, groups, 5)
     assert np.array_equal(np.sum(held_out, axis=0), np.ones(200))
     assert all(not set(groups[out]) & set(groups[~out]) and labels[out].any() for out in held_out)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_few_rows_with_rare_classes_still_give_folds_that_leave_something_to_fit(seed):
+    random = np.random.default_rng(seed)
+    count = random.integers(2, 16)
+    labels = random.choice(["benign", "malignant", "mine"], count, p=[0.6, 0.3, 0.1])
+    held_out = folds(labels, random.integers(1 + seed % 5, size=count), 5)
+    assert np.array_equal(np.sum(held_out, axis=0), np.ones(count))
+    assert all(out.any() and not out.all() for out in held_out)
 
 
 def test_the_default_calls_the_synthetic_cells(field, result):

@@ -8,7 +8,7 @@ from napari_sputum.core.errors import InputError, NeedsLabels
 from napari_sputum.core.progress import Progress, no_progress
 from napari_sputum.evaluation.metrics import confusion, rates
 from napari_sputum.evaluation.study import Sample, Study, group_of
-from napari_sputum.stages.classification.classifier import folds
+from napari_sputum.stages.classification.folds import folds
 from napari_sputum.stages.declarations import choices, limits
 from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import Settings, declared

@@ -12,7 +12,8 @@ from napari_sputum.core.errors import NeedsLabels
 from napari_sputum.evaluation.findings import Finding
 from napari_sputum.evaluation.metrics import auc, confusion, interval, rates, ratio, roc
 from napari_sputum.evaluation.study import Study
-from napari_sputum.stages.classification.classifier import Classifier, folds
+from napari_sputum.stages.classification.classifier import Classifier
+from napari_sputum.stages.classification.folds import folds
 from napari_sputum.stages.classification.stage import ClassificationSettings
 
 if TYPE_CHECKING:

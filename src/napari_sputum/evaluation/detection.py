@@ -17,7 +17,7 @@ from napari_sputum.core.progress import no_progress
 from napari_sputum.evaluation.findings import Finding
 from napari_sputum.evaluation.metrics import rates
 from napari_sputum.evaluation.study import Sample, Study, group_of
-from napari_sputum.stages.classification.classifier import folds
+from napari_sputum.stages.classification.folds import folds
 from napari_sputum.stages.detection import bayes
 from napari_sputum.stages.detection.bayes import Bins
 from napari_sputum.stages.detection.colours import Colours, unpack

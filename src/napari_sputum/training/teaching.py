@@ -14,7 +14,8 @@ from napari_sputum.core.vocabulary import BENIGN, FEATURES, MALIGNANT
 from napari_sputum.evaluation.metrics import auc
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.stages.classification.adapter import BASE_CLASSES, LinearAdapter
-from napari_sputum.stages.classification.classifier import FEWEST_CELLS, folds
+from napari_sputum.stages.classification.classifier import FEWEST_CELLS
+from napari_sputum.stages.classification.folds import folds
 from napari_sputum.stages.classification.reference import Reference
 from napari_sputum.stages.model import Model
 from napari_sputum.stages.scoring import base_probabilities

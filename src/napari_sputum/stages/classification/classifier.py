@@ -10,6 +10,7 @@ from napari_sputum.core.arrays import Array, Mask
 from napari_sputum.core.errors import InputError
 from napari_sputum.core.parallel import in_parallel
 from napari_sputum.stages.classification import logistic
+from napari_sputum.stages.classification.folds import folds
 from napari_sputum.stages.classification.method import Weights
 from napari_sputum.stages.classification.stage import METHODS, ClassificationSettings
 
@@ -27,25 +28,6 @@ def prior_weights(malignant: Mask, share: float = MALIGNANT_SHARE) -> Array:
 
 def _importance(table: pd.DataFrame, malignant: Mask) -> Array:
     return np.asarray(table["weight"], float) if "weight" in table else prior_weights(malignant)
-
-
-def folds(labels: Array, groups: Array, count: int) -> list[Array]:
-    """Masks of the held-out rows. No group is parted, and each class is spread evenly.
-
-    A single group cannot be kept whole; then its rows are dealt out one by one.
-    """
-    _, classes = np.unique(labels, return_inverse=True)
-    names, members = np.unique(groups, return_inverse=True)
-    if len(names) == 1:
-        members = np.arange(len(labels))
-    shares = np.zeros((members.max() + 1, classes.max() + 1))
-    np.add.at(shares, (members, classes), 1 / np.bincount(classes)[classes])
-    load = np.zeros((min(count, len(shares)), shares.shape[1]))
-    fold = np.empty(len(shares), int)
-    for group in np.argsort(-shares.max(axis=1), kind="stable"):
-        fold[group] = np.argmin(load @ shares[group] + 1e-9 * load.sum(axis=1))
-        load[fold[group]] += shares[group]
-    return [fold[members] == k for k in range(len(load))]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
