@@ -20,7 +20,8 @@ from napari_sputum.core import archives
 from napari_sputum.core.picture import FIELD_PIXELS, MAX_SLIDE_PIXELS
 from napari_sputum.exports.geojson import write_geojson
 from napari_sputum.io import imports, tables
-from napari_sputum.io.images import MAX_PLAIN_PIXELS, open_picture
+from napari_sputum.io.images import open_picture
+from napari_sputum.io.readers.decoding import MAX_PLAIN_PIXELS
 from napari_sputum.project import project as projects
 
 CAP = 4_000_000_000

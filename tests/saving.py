@@ -93,7 +93,8 @@ BLANK = {
 REFUSED = {
     "one.png": (png(lambda rgb: rgb[..., 1].copy()), "grey"),
     "dark.png": (png(lambda rgb: (255 - rgb) * np.uint8([0, 1, 1]) // 2), "fluorescence"),
-    "five.tif": (tiff(lambda rgb: np.stack([rgb] * 5)), "stack"),
+    "five.tif": (tiff(lambda rgb: np.stack([rgb[..., 1]] * 5), photometric="minisblack"), "grey"),
+    "scan.isyntax": (lambda path, rgb: path.write_text("<DataObject>"), ".isyntax files cannot"),
     "huge.png": (claiming(9_200), "limit"),
     "half.png": (truncated, "truncated"),
     "nothing.jpg": (lambda path, rgb: path.touch(), "damaged"),

@@ -147,7 +147,6 @@ def test_a_dask_cluster_gives_the_same_cells_even_if_a_worker_is_killed(folder, 
 def small_slides(monkeypatch):
     """Makes a field count as a slide of several tiles."""
     monkeypatch.setattr(picture, "FIELD_PIXELS", 100_000)
-    monkeypatch.setattr("napari_sputum.io.images.FIELD_PIXELS", 100_000)
     monkeypatch.setattr(pipeline, "TILE_SIDE", 512)
 
 

@@ -6,6 +6,7 @@ from PIL import Image
 from saving import BLANK, LOSSY, REFUSED, SAVED_AS, claiming, cmyk, opaque, save_all
 
 import napari_sputum as sputum
+from napari_sputum.core import picture
 from napari_sputum.io import images
 from napari_sputum.io.images import name_images, open_picture, read_labels
 
@@ -37,7 +38,7 @@ def test_the_command_line_reads_a_mixed_folder_as_python_does(cli, tmp_path, fie
 
 
 def test_a_large_tiff_keeps_its_inks_and_its_palette(tmp_path, field, monkeypatch):
-    monkeypatch.setattr(images, "FIELD_PIXELS", 100_000)
+    monkeypatch.setattr(picture, "FIELD_PIXELS", 100_000)
     cmyk(tmp_path / "inks.tif", field.rgb)
     (indexed := Image.fromarray(field.rgb).quantize(256)).save(tmp_path / "indexed.tif")
     assert np.array_equal(open_picture(tmp_path / "inks.tif").read(), field.rgb)
@@ -70,7 +71,7 @@ def test_a_jpeg_is_read_as_it_is_shown(tmp_path, field, name):
         (lambda rgb: rgb[..., 1], "grey"),
         (lambda rgb: rgb[..., [1, 1, 1]], "grey"),
         (lambda rgb: (255 - rgb) * np.uint8([0, 1, 1]) // 2, "fluorescence"),
-        (lambda rgb: np.stack([rgb] * 5), "stack"),
+        (lambda rgb: np.stack([rgb] * 5), "stack|5 scenes"),
         (lambda rgb: np.stack([rgb[..., 0]] * 7), "stack"),
     ],
 )

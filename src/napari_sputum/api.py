@@ -21,7 +21,7 @@ from napari_sputum.evaluation.findings import Finding, save_findings
 from napari_sputum.evaluation.study import Study
 from napari_sputum.exports.folder import WORK_FOLDER
 from napari_sputum.exports.outcomes import check_formats, write_outcomes
-from napari_sputum.io.images import open_picture
+from napari_sputum.io.images import locate, open_picture
 from napari_sputum.io.models import load_model
 from napari_sputum.models.scale import estimated_size, require_scale
 from napari_sputum.project.labelled import read_labelled, reporting_split
@@ -42,7 +42,7 @@ def project_of(inputs: list[Path]) -> Project | None:
     """The one project that holds all these inputs, if there is such."""
     projects = [
         Project.holding(path)
-        for path in {p if p.is_dir() else p.parent for p in inputs if p.exists()}
+        for path in {p if p.is_dir() else p.parent for p in inputs if locate(p).file.exists()}
     ]
     homes = {project and project.folder for project in projects}
     return projects[0] if len(homes) == 1 else None

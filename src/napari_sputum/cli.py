@@ -87,7 +87,9 @@ def open_window(
     pixel_size: PixelSize = None,
 ) -> None:
     """Open napari with the dock; with no argument, on an analysed sample."""
-    if target and not target.exists():
+    from napari_sputum.io.images import locate
+
+    if target and not locate(target).file.exists():
         raise InputError(f"There is no command, file or folder '{target}'. Try --help.")
     from napari_sputum.gui.launch import launch
 

@@ -118,7 +118,7 @@ def measure_tile(
     if picture.is_slide:
         picture.check_whole_cell(single_cell)
         if picture.is_bare_glass(tile):
-            glass = Areas(tile.area * picture.scale**2 / 1e6)
+            glass = Areas(picture.scanned_area(tile) * picture.scale**2 / 1e6)
             return dataclasses.replace(no_cells(settings, model.bundle), areas=glass)
     return stages_for(picture, tile, single_cell).measure(settings, model, progress)
 

@@ -119,14 +119,20 @@ class Result:
 
     @cached_property
     def arrays(self) -> dict[str, Array]:
-        """The columns of `table`."""
+        """The columns of `table`, but with `x` and `y` in the picture, as `cells` has them."""
         verdict_types = np.where(self.verdicts != "", self.reviewed_types, "")
         return self._scored | {"verdict": self.verdicts, "verdict_type": verdict_types}
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each nucleus, as in `cells.csv`."""
-        return pd.DataFrame(self.arrays)
+        y, x = self.picture.grids.file.centres(self.cells.centres).T
+        return pd.DataFrame(self.arrays | {"x": x, "y": y})
+
+    @cached_property
+    def cells_on_file(self) -> Cells:
+        """`cells` on the file's own grid, which is the picture's unless its pixels are oblong."""
+        return self.cells.mapped(self.picture.grids.file)
 
     def scored(self) -> "Result":
         """Do the scoring now, on this thread, and not when a column is first wanted."""
@@ -175,13 +181,13 @@ class Result:
         --------
         >>> cells, nuclei = result.labels()
         """
-        return self.cells.labels(window or self.picture.box)
+        return self.cells_on_file.labels(window or Box.of(self.picture.grids.file.shape))
 
     def verdict_rows(self, annotations: Annotations) -> Indices:
         return verdict_rows(self.cells, annotations, self.picture.scale)
 
     def row_at(self, y: float, x: float) -> int | None:
-        number = int(self.labels(Box.of((1, 1), round(y), round(x)))[0][0, 0])
+        number = int(self.cells.labels(Box.of((1, 1), round(y), round(x)))[0][0, 0])
         return number - 1 if number else None
 
     def row_near(self, y: float, x: float) -> int | None:

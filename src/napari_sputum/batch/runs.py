@@ -20,7 +20,7 @@ from napari_sputum.core.parallel import core_count
 from napari_sputum.core.picture import Picture
 from napari_sputum.core.progress import Progress, no_progress, part
 from napari_sputum.core.vocabulary import CountsAs
-from napari_sputum.io.images import name_images, open_picture
+from napari_sputum.io.images import locate, name_images, open_picture
 from napari_sputum.models.scale import require_scale
 from napari_sputum.project.project import Project, State, default_specimen
 from napari_sputum.project.result_store import ResultStore
@@ -132,7 +132,8 @@ class Batch:
         if self.scheduler:
             return stack.enter_context(backends.cluster(self.scheduler))
         # Processes take a while to start, and on two cores they gain nothing for their memory.
-        size = sum(job.path.stat().st_size for job in jobs[:16] if job.path.exists())
+        files = {locate(job.path).file for job in jobs[:16]}
+        size = sum(file.stat().st_size for file in files if file.exists())
         few = len(jobs) < 16 and (size < 1e8 or core_count() <= 2)
         if self.workers == 0 or (self.workers is None and few):
             return None

@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 
 from napari_sputum.core.arrays import Array, Indices, LabelImage, PartsImage, Points
 from napari_sputum.core.geometry import Box
+from napari_sputum.core.grids import GridMap
 
 CYTOPLASM, NUCLEUS = 1, 2
 
@@ -46,6 +47,16 @@ class Outline(NamedTuple):
         shared = self.box.clipped(window)
         out[shared.within(window)] = self.parts[shared.within(self.box)]
         return out
+
+    def mapped(self, grid: GridMap) -> "Outline":
+        """On another grid. A nucleus keeps a pixel, however coarse that is."""
+        if grid.is_identity:
+            return self
+        parts, box = grid.pixels(self.parts, self.box)
+        if not (parts == NUCLEUS).any():
+            centre = grid.centres(np.array(self.centre)).round().astype(int) - box[:2]
+            parts[tuple(centre.clip(0, np.array(box.shape) - 1))] = NUCLEUS
+        return Outline.of(parts, box)
 
     @property
     def centre(self) -> tuple[float, float]:
@@ -109,6 +120,14 @@ class Cells:
         rows = np.arange(len(self))[rows]
         table = self.table.iloc[rows].reset_index(drop=True)
         return Cells(table, self.embedding[rows], [self.outlines[row] for row in rows], self.areas)
+
+    def mapped(self, grid: GridMap) -> "Cells":
+        """With their positions and outlines on another grid. The measurements stay."""
+        if grid.is_identity:
+            return self
+        y, x = grid.centres(self.centres).T
+        outlines = [outline.mapped(grid) for outline in self.outlines]
+        return dataclasses.replace(self, table=self.table.assign(y=y, x=x), outlines=outlines)
 
     @cached_property
     def centres(self) -> Points:

@@ -19,6 +19,10 @@ class InputError(ValueError):
     """
 
 
+class NotAStain(InputError):
+    """An image is grey or fluorescent, and so for other programs to open."""
+
+
 class NeedsLabels(InputError):
     """The ground truth at hand is not of the kind, or the amount, that something needs."""
 
@@ -71,4 +75,5 @@ def reading(path: Path | str, what: str) -> Iterator[None]:
         is_plain = isinstance(error, InputError | MemoryError) or getattr(error, "errno", None)
         if what == "image" and not is_plain:  # a decoder's own words mean little to most people
             cause = f"it is damaged, truncated or of another format ({cause})"
-        raise InputError(f"Cannot read the {what} {path}: {cause}") from error
+        kind = NotAStain if isinstance(error, NotAStain) else InputError
+        raise kind(f"Cannot read the {what} {path}: {cause}") from error

@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-import math
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -14,7 +14,9 @@ from napari_sputum.core.errors import InputError, reading
 from napari_sputum.core.field import Colour, Field, white_point
 from napari_sputum.core.framing import Framing
 from napari_sputum.core.geometry import Box
-from napari_sputum.core.pixels import Plane, check_stain, full_scale, to_bytes
+from napari_sputum.core.grids import Grids
+from napari_sputum.core.levels import Level, Plane, sample_of, thinning
+from napari_sputum.core.pixels import check_stain, full_scale, to_bytes
 
 PIXEL_SIZES = (0.05, 2.0)
 """µm. Coarser than this, a nucleus is a few pixels; screen and print resolutions lie far beyond."""
@@ -42,29 +44,28 @@ def check_pixel_size(pixel_size: float) -> float:
 class Pyramid:
     """An image's resolutions, finest first, with the statistics that all its fields share."""
 
-    def __init__(self, levels: list[Plane]) -> None:
+    def __init__(
+        self,
+        levels: Sequence[Level],
+        focal_planes: Sequence[Sequence[Level]] = (),
+        grids: Grids | None = None,
+        is_converted: bool = False,
+    ) -> None:
         self.levels = levels
+        self.focal_planes = focal_planes
+        """The levels of each, if there are several. `levels` then has the sharpest of them."""
+        self.is_converted = is_converted
+        """Whether the pixels differ from those stored in more than their range."""
         height, width = self.shape = levels[0].shape[0], levels[0].shape[1]
         if not 0 < height * width <= MAX_SLIDE_PIXELS:
             raise InputError(
                 f"the image has {width} × {height} pixels; the limit is {MAX_SLIDE_PIXELS:,}"
             )
-
-    @cached_property
-    def _thinning(self) -> tuple[Plane, int]:
-        """The level and the stride that give about 60,000 pixels."""
-        level = next(
-            (plane for plane in self.levels[::-1] if plane.size >= 750_000), self.levels[0]
-        )
-        return level, max(1, round(math.sqrt(level.shape[0] * level.shape[1] / 60_000)))
+        self.grids = grids or Grids.plain(self.shape)
 
     @cached_property
     def _sample(self) -> Array:
-        """Stored pixels, spread evenly."""
-        level, stride = self._thinning
-        rows = max(1, 4_000_000 // (level.shape[1] * stride)) * stride  # a band at a time
-        starts = range(0, level.shape[0], rows)
-        return np.vstack([level[top : top + rows : stride, ::stride].copy() for top in starts])
+        return sample_of(self.levels)
 
     @cached_property
     def digest(self) -> str:
@@ -79,7 +80,7 @@ class Pyramid:
 
     @cached_property
     def _framing(self) -> Framing:
-        sample, (level, stride) = self._sample, self._thinning
+        sample, (level, stride) = self._sample, thinning(self.levels)
         step = stride * self.shape[1] / level.shape[1]
         transparent = (sample[..., 3:] == 0).any(axis=2)
         return Framing.of(to_bytes(sample[..., :3], self._scale), step, transparent)
@@ -105,7 +106,7 @@ class Pyramid:
 
     def as_rgb(self, stored: Array) -> Array:
         rgb = to_bytes(stored[..., :3], self._scale)
-        if stored.shape[2] == 4:
+        if stored.shape[2] == 4 and not stored[..., 3].all():
             rgb = np.where(stored[..., 3:] == 0, np.array(self.white, np.uint8), rgb)
         return np.require(rgb, requirements=["C", "W"])
 
@@ -119,6 +120,7 @@ class Picture:
     pixel_size: float | None = None
     scale_source: ScaleSource = "user"
     path: Path | None = None
+    """What `open_picture` opens it by: its file, with `#2` after it for the second scene."""
     file_hash: str = ""
 
     @classmethod
@@ -143,6 +145,10 @@ class Picture:
     @property
     def box(self) -> Box:
         return Box.of(self.pyramid.shape)
+
+    @property
+    def grids(self) -> Grids:
+        return self.pyramid.grids
 
     @property
     def scale(self) -> float:
@@ -184,13 +190,26 @@ class Picture:
         fine = [i for i, shrink in enumerate(shrinks) if shrink * self.scale <= pixel_size]
         return max(fine, default=0), shrinks[max(fine, default=0)]
 
+    def _coarse(self, box: Box) -> tuple[Level, Box]:
+        """A region in the level where a nucleus is still a few pixels wide."""
+        index, shrink = self.level_for(2.1)
+        return self.pyramid.levels[index], Box(*(int(edge / shrink) for edge in box))
+
     def is_bare_glass(self, box: Box) -> bool:
-        """Whether a region is one flat tone, judged where a nucleus is still a few pixels wide."""
-        level, shrink = self.level_for(2.1)
-        coarse = Box(*(int(edge / shrink) for edge in box)).grown(1)
+        """Whether a region is one flat tone."""
+        level, coarse = self._coarse(box)
         with reading(self.name, "image"):
-            rgb = self.pyramid.read(coarse.clipped(Box.of(self.pyramid.levels[level].shape)), level)
+            rgb = self.pyramid.as_rgb(level[coarse.grown(1).clipped(Box.of(level.shape)).slices])
             return bool(rgb[..., 1].min() > 0.82 * self.pyramid.white[1] or rgb.max() < 8)
+
+    def scanned_area(self, box: Box) -> float:
+        """How many pixels of a region are not transparent."""
+        level, coarse = self._coarse(box)
+        if level.shape[2] < 4:
+            return box.area
+        with reading(self.name, "image"):
+            alpha = level[coarse.slices][..., 3]
+        return box.area * np.count_nonzero(alpha) / max(alpha.size, 1)
 
     def overview(self, longest_side: int) -> Array:
         """The whole image, thinned out to no more than about twice this size."""

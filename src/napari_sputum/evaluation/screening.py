@@ -56,7 +56,7 @@ def score_marks(
 
 
 def _score_pixels(result: Result, truth: PixelTruth) -> Shares:
-    cells, nuclei = result.labels(truth.box)
+    cells, nuclei = result.cells.labels(truth.box)
     shares: Shares = {}
     for name, known, labels in (
         ("nucleus_dice", truth.nucleus, nuclei),
@@ -104,7 +104,7 @@ def run(study: Study) -> list[Finding]:
     for image, picture in study.each():
         cells = study.cells_of(image, picture)
         result = Result(picture, cells, study.settings, study.model, single_cell=image.single_cell)
-        own, scores = score_marks(image, result.table, picture.scale)
+        own, scores = score_marks(image, pd.DataFrame(result.arrays), picture.scale)
         marked.append(scores)
         every = [own, *(_score_pixels(result, truth) for truth in image.pixels())]
         shares += [(group_of(image), one) for one in every]

@@ -39,12 +39,13 @@ class Coco:
         self._categories = {name: number for number, name in enumerate(["nucleus", *CALLS], 1)}
 
     def add(self, result: Result) -> None:
-        image, table = result.picture.box, result.table
+        image, table = Box.of(result.picture.grids.file.shape), result.table
         about = {"file_name": result.picture.name, "height": image.bottom, "width": image.right}
         self._images.append({"id": len(self._images) + 1, **about})
         noted = table[["cell_id", "score", "call", "verdict", "source"]].fillna(0)
         notes = noted.assign(cell_type=result.reviewed_types).to_dict("records")
-        for outline, name, note in zip(result.cells.outlines, result.classes, notes, strict=True):
+        outlines = result.cells_on_file.outlines
+        for outline, name, note in zip(outlines, result.classes, notes, strict=True):
             parts = outline.parts
             for category, mask in ((name, parts > 0), ("nucleus", parts == NUCLEUS)):
                 annotation = {

@@ -44,7 +44,8 @@ def _roi(mask: Array, box: Box) -> ImagejRoi:
 
 
 def _rois(result: Result) -> Iterator[ImagejRoi]:
-    cells = zip(result.cells.outlines, result.classes, result.reviewed_types, strict=True)
+    outlines = result.cells.mapped(result.picture.grids.imagej).outlines
+    cells = zip(outlines, result.classes, result.reviewed_types, strict=True)
     for number, (outline, name, cell_type) in enumerate(cells, 1):
         parts = outline.parts
         for kind, mask in (("cell", parts > 0), ("nucleus", parts == NUCLEUS)):

@@ -38,19 +38,20 @@ def label_images(result: Result, window: Box, numbers: Array) -> list[Array]:
 def write_label_tiffs(result: Result, paths: list[Path], own_classes: Iterable[str] = ()) -> None:
     """One path for each of `KINDS`. Tiles are compressed as they are drawn, to bound memory."""
     names, numbers = class_numbers(result, own_classes)
-    whole = result.picture.box
+    whole, cells = Box.of(result.picture.grids.file.shape), result.cells_on_file
     side = min(TILE, -(-max(whole.shape) // 16) * 16)
     blank = label_images(result, Box.of((side, side), -side, -side), numbers)
     packed_blank = [imagecodecs.deflate_encode(image) for image in blank]
 
     def pack(tile: Box) -> list[bytes]:
-        if not len(result.cells.touching(tile)):
+        if not len(cells.touching(tile)):
             return packed_blank
         images = label_images(result, Box.of((side, side), *tile[:2]), numbers)
         return [imagecodecs.deflate_encode(image, level=1) for image in images]
 
     packed = zip(*in_parallel(pack, whole.tiles(side)), strict=True)
     size = result.picture.scale
+    height = size * (result.picture.box.bottom / whole.bottom)
     for path, segments, image in zip(paths, packed, blank, strict=True):
         description = json.dumps({"classes": names})
         with replacing(path) as scratch:
@@ -62,14 +63,14 @@ def write_label_tiffs(result: Result, paths: list[Path], own_classes: Iterable[s
                 tile=(side, side),
                 compression="zlib",
                 photometric="minisblack",
-                resolution=(1e4 / size, 1e4 / size),
+                resolution=(1e4 / size, 1e4 / height),
                 resolutionunit="centimeter",
                 bigtiff=sum(map(len, segments)) > 2**31,
                 ome=True,
                 metadata={
                     "axes": "YX",
                     "PhysicalSizeX": size,
-                    "PhysicalSizeY": size,
+                    "PhysicalSizeY": height,
                     "Description": description,
                 },
             )

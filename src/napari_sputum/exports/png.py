@@ -9,19 +9,21 @@ from napari_sputum.analysis.result import Result
 from napari_sputum.batch.runs import Outcome
 from napari_sputum.core.atomic import replacing
 from napari_sputum.core.errors import InputError
+from napari_sputum.core.geometry import Box
 from napari_sputum.exports.folder import Exporter
 from napari_sputum.exports.labels import KINDS, class_numbers, label_images
-from napari_sputum.io.images import MAX_PLAIN_PIXELS
+from napari_sputum.io.readers.decoding import MAX_PLAIN_PIXELS
 
 
 def write_label_pngs(result: Result, paths: list[Path], own_classes: Iterable[str] = ()) -> None:
     """One path for each of `KINDS`."""
-    if len(result.cells) >= 2**16 or result.picture.box.area > MAX_PLAIN_PIXELS:
+    whole = Box.of(result.picture.grids.file.shape)
+    if len(result.cells) >= 2**16 or whole.area > MAX_PLAIN_PIXELS:
         raise InputError(
             f"{result.picture.name} is too large for PNG labels, which hold at most 65,535 cells "
             f"and {MAX_PLAIN_PIXELS:,} pixels; use the TIFF labels."
         )
-    images = label_images(result, result.picture.box, class_numbers(result, own_classes)[1])
+    images = label_images(result, whole, class_numbers(result, own_classes)[1])
     for path, image in zip(paths, images, strict=True):
         with replacing(path) as scratch:
             scratch.write_bytes(imagecodecs.png_encode(image, level=1))

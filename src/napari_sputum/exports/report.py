@@ -52,7 +52,8 @@ class Report:
         self._cells = sorted([*self._cells, *top], key=lambda cell: -cell["score"])[:TOP_CELLS]
         for cell in self._cells:
             if "picture" not in cell:
-                cell["picture"] = _jpeg(thumbnail(result.picture, cell["y"], cell["x"], 160))
+                y, x = result.cells.centres[cell["cell_id"] - 1]
+                cell["picture"] = _jpeg(thumbnail(result.picture, y, x, 160))
         entry = {
             "name": outcome.name,
             "summary": f"{result.summary} {result.area_summary}",

@@ -23,7 +23,7 @@ from napari_sputum.gui.panels.teach import TeachPanel
 from napari_sputum.gui.panels.tune import StagePanel, TunePanel
 from napari_sputum.gui.state.jobs import analyze_all, export
 from napari_sputum.gui.widgets.basics import choice, row, scrolling, text
-from napari_sputum.io.images import SUFFIXES
+from napari_sputum.io.readers.formats import SUFFIXES
 
 
 class SputumDock(Docked):

@@ -11,7 +11,7 @@ from napari_sputum import api
 from napari_sputum.analysis.result import Result
 from napari_sputum.core.atomic import set_aside
 from napari_sputum.core.cells import draw
-from napari_sputum.core.errors import InputError
+from napari_sputum.core.errors import InputError, NotAStain
 from napari_sputum.core.geometry import Box
 from napari_sputum.core.vocabulary import EXPORTS
 from napari_sputum.exports.coco import write_coco
@@ -21,12 +21,15 @@ from napari_sputum.exports.labels import KINDS, write_label_tiffs
 from napari_sputum.exports.png import write_label_pngs
 from napari_sputum.exports.report import write_report
 from napari_sputum.gui.samples import LayerData
-from napari_sputum.gui.state.sources import OURS, layer_data
-from napari_sputum.io.images import MAX_PLAIN_PIXELS, PROJECT_FOLDER, open_picture, read_labels
+from napari_sputum.gui.state.layer_data import layer_data
+from napari_sputum.gui.state.sources import OURS
+from napari_sputum.io.images import PROJECT_FOLDER, images_at, open_picture, read_labels
 from napari_sputum.io.imports import PAIRED, read_truth
+from napari_sputum.io.readers.decoding import MAX_PLAIN_PIXELS
 from napari_sputum.io.tables import write_table
 
 Reader = Callable[[str], list[Any]]
+MOST_LAYERS = 16
 
 
 def find_reader(path: str | list[str]) -> Reader | None:
@@ -43,11 +46,28 @@ def find_reader(path: str | list[str]) -> Reader | None:
             if file.name == PROJECT_FOLDER or (file / PROJECT_FOLDER).exists()
             else None
         )
-    return _read_slide
+    return None if _is_for_other_readers(file) else _read_slide
+
+
+def _is_for_other_readers(file: Path) -> bool:
+    """Grey and fluorescent images are. What else is wrong with a file is said when it is read."""
+    for address in images_at(file)[:MOST_LAYERS]:
+        try:
+            open_picture(address).check()
+        except NotAStain:
+            continue
+        except InputError:
+            pass
+        return False
+    return True
 
 
 def _read_slide(path: str) -> LayerData:
-    return [(*layer_data(open_picture(Path(path))), "image")]
+    """A layer for each scene."""
+    addresses = images_at(Path(path))
+    if len(addresses) > MOST_LAYERS:
+        raise InputError(f"{Path(path).name} holds {len(addresses)} scenes. Open it in the dock.")
+    return [(*layer_data(open_picture(address)), "image") for address in addresses]
 
 
 def _open_project(path: str) -> list[tuple[None]]:

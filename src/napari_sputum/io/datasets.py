@@ -117,7 +117,10 @@ def _flags(table: pd.DataFrame, column: str) -> "pd.Series[bool]":
 
 
 def _open(path: Path, name: str, pixel_size: float | None) -> Picture:
-    return open_picture(path, name).scaled(pixel_size)
+    picture = open_picture(path, name).scaled(pixel_size)
+    if not picture.grids.file.is_identity:  # its points and masks would lie on another grid
+        raise InputError(f"{path} has oblong pixels; a data set's images need square ones.")
+    return picture
 
 
 def _masks(path: Path, description: Description, load: "partial[Picture]") -> list[PixelTruth]:

@@ -14,9 +14,11 @@ from napari_sputum.core.arrays import Array
 from napari_sputum.core.cells import CYTOPLASM, NUCLEUS, Outline
 from napari_sputum.core.errors import InputError, reading
 from napari_sputum.core.geometry import Box
+from napari_sputum.core.grids import Grids
 from napari_sputum.core.polygons import mask_of
 from napari_sputum.core.vocabulary import DEBRIS, UNSCORED
-from napari_sputum.io.images import MAX_PLAIN_PIXELS, read_labels
+from napari_sputum.io.images import read_labels
+from napari_sputum.io.readers.decoding import MAX_PLAIN_PIXELS
 
 MAX_GEOJSON_BYTES = 500_000_000
 PAIRED = re.compile(r"\.(cells|nuclei|classes)(?=\.\w+$)", re.IGNORECASE)
@@ -30,6 +32,25 @@ class Imported(NamedTuple):
     """Regions of `PAINTS` that are not cells."""
     whole_image: bool
     """Whether all that lies outside the cells is background."""
+
+
+def read_truth_onto(path: Path, grids: Grids) -> Imported:
+    """`read_truth`, moved onto a picture from the grid that the file's kind is exported on."""
+    grid = grids.qupath if path.suffix.lower() in (".geojson", ".json") else grids.file
+    imported = read_truth(path, grid.shape)
+    if grid.is_identity:
+        return imported
+    # A slide's other scenes may have objects in the same file.
+    whole = Box.of(grid.source_shape)
+    cells = [outline.mapped(grid.inverse) for outline in imported.cells]
+    kept = [row for row, outline in enumerate(cells) if whole.holds(*outline.centre)]
+    return imported._replace(
+        cells=[cells[row] for row in kept],
+        verdicts=[imported.verdicts[row] for row in kept],
+        strokes=[
+            Outline.tight(*grid.inverse.pixels(one.parts, one.box)) for one in imported.strokes
+        ],
+    )
 
 
 def read_truth(path: Path, shape: tuple[int, int] | None) -> Imported:

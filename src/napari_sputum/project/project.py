@@ -21,7 +21,14 @@ from napari_sputum.core.errors import InputError, reading
 from napari_sputum.core.picture import Picture, ScaleSource
 from napari_sputum.core.truth import LabelledImage, PixelTruth, pixel_truth, with_calls
 from napari_sputum.core.vocabulary import UNSURE, CountsAs
-from napari_sputum.io.images import PROJECT_FOLDER, content_hash, find_images, open_picture
+from napari_sputum.io.images import (
+    PROJECT_FOLDER,
+    SCENE_NUMBER,
+    content_hash,
+    find_images,
+    locate,
+    open_picture,
+)
 from napari_sputum.io.models import holds_teaching, read_model, save_model
 from napari_sputum.models.bundle import FIRST_BUNDLE, Bundle
 from napari_sputum.stages.model import Model
@@ -76,8 +83,8 @@ def store_of(folder: Path) -> Path | None:
 
 
 def default_specimen(name: str, is_slide: bool, folder: str) -> str:
-    """A slide is its own specimen; fields belong to their folder."""
-    return name if is_slide else name.rpartition("/")[0] or folder
+    """A slide, with all its scenes, is its own specimen; fields belong to their folder."""
+    return SCENE_NUMBER.sub("", name) if is_slide else name.rpartition("/")[0] or folder
 
 
 def _load(kind: type[Content], path: Path, what: str) -> Content:
@@ -250,7 +257,7 @@ class Project:
 
     def is_current(self, picture: Picture) -> bool:
         """Whether opening its name again would give the same pixels at the same scale."""
-        exists = picture.name in self.attached or (self.folder / picture.name).exists()
+        exists = picture.name in self.attached or locate(self.folder / picture.name).file.exists()
         same = exists and self.hash_of(picture.name) == picture.digest
         return same and self._scale_of(picture) == (picture.pixel_size, picture.scale_source)
 

@@ -13,7 +13,7 @@ from napari_sputum.core.errors import InputError
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.classes import RESERVED, add_class, ask_for_call
 from napari_sputum.gui.state.sources import OURS
-from napari_sputum.io.imports import adopt, read_truth
+from napari_sputum.io.imports import adopt, read_truth_onto
 
 QUESTION = (
     "Did a person make or check these labels?\n\n"
@@ -50,7 +50,7 @@ class Importer(QObject):
             found = result.cells.centres[~result.cells.table["by_person"]]
 
         def work(_: object) -> Annotations:
-            imported = read_truth(path, picture.box.shape)
+            imported = read_truth_onto(path, picture.grids)
             return adopt(imported, before, picture.box, found, answer == answers.Yes)
 
         def store(notes: Annotations) -> None:

@@ -52,7 +52,7 @@ def _drawing(result: Result, window: Box, earlier: Frame | None) -> Drawing:
         if then is now or all(then[row] == now[row] for row in rows):
             return earlier.drawing
     small = np.uint16 if len(result.cells) < 2**16 else np.uint32
-    cells, nuclei = (labels.astype(small) for labels in result.labels(window))
+    cells, nuclei = (labels.astype(small) for labels in result.cells.labels(window))
     return Drawing(cells, nuclei, rows)
 
 

@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import tifffile
 from napari.layers import Image
 
 from napari_sputum.core.errors import InputError, reading
+from napari_sputum.core.levels import Plane
 from napari_sputum.core.picture import Picture, Pyramid, is_plausible
-from napari_sputum.core.pixels import Plane
-from napari_sputum.io.images import PROJECT_FOLDER, SUFFIXES, open_picture
+from napari_sputum.io.images import PROJECT_FOLDER, images_at, locate, open_picture
+from napari_sputum.io.readers.formats import TIFF, UNREADABLE, is_image
 from napari_sputum.project.project import Project, data_home
 
 OURS = "napari-sputum"
@@ -41,6 +43,8 @@ def plane_index(layer: Image, position: tuple[float, ...]) -> tuple[int, ...]:
     """Which plane of a stack of colour images is on view."""
     if not layer.rgb or layer.ndim == 2:
         return ()
+    if _has_focal_planes(layer):  # the first is the sharpest of the others
+        return (0,)
     at = np.round(layer.world_to_data(position))[:-2].astype(int)
     return tuple(at.clip(0, np.array(layer.data.shape[: len(at)]) - 1).tolist())
 
@@ -74,9 +78,9 @@ def _project_at(folder: Path, open_now: Project | None) -> Project:
 
 
 def source_at(path: Path, open_now: Project | None) -> Source:
-    """An image file; or of a folder, the image that was open last, or else the first."""
+    """An image, or a file's first; of a folder, the one that was open last, or else the first."""
     if not path.is_dir() or path.suffix.lower() == ".zarr":
-        project = _project_at(path.parent, open_now)
+        project, path = _project_at(path.parent, open_now), images_at(path)[0]
         if project.name_of(path) not in project.images:
             project.rescan()
         return Source(project, project.name_of(path))
@@ -93,26 +97,22 @@ def source_at(path: Path, open_now: Project | None) -> Source:
 def source_of(layer: Image, index: tuple[int, ...], open_now: Project | None) -> Source:
     """A layer that shows a file stands for that file; any other is kept with the user's data."""
     size = layer_pixel_size(layer)
-    stated = layer.metadata.get(OURS, {}).get("path") or layer.source.path
-    path = Path(stated) if stated else None
-    name = layer.name + "".join(
-        f" [{at}]" for at in index if np.prod(layer.data.shape[: len(index)]) > 1
-    )
-    if path and path.suffix.lower() in SUFFIXES and path.exists() and name == layer.name:
-        on_disk = open_picture(path)
+    is_stack = np.prod(layer.data.shape[: len(index)]) > 1 and not _has_focal_planes(layer)
+    name = layer.name + "".join(f" [{at}]" for at in index if is_stack)
+    on_disk = _file_behind(layer, bool(is_stack))
+    if on_disk and on_disk.path:
         try:
-            same = _same_pixels(_picture_of(layer, index, name), on_disk)
+            same = not is_stack and _same_pixels(_picture_of(layer, index, name), on_disk)
         except InputError:
             same = False
-        # napari's own reader ignores a JPEG's rotation, CMYK inks and a TIFF's palette.
-        if (
-            same
-            or not layer.rgb
-            or layer.data.shape[-1] == 4
-            or path.suffix.lower() in (".jpg", ".jpeg")
-        ):
-            source = source_at(path, open_now)
-            return source._replace(layer=layer, pixel_size=size) if same else source
+        # napari's own reader gives the stored samples, whatever the file says that they mean.
+        is_misread = on_disk.pyramid.is_converted and not layer.metadata.get(OURS)
+        if same and not is_misread:
+            return source_at(on_disk.path, open_now)._replace(layer=layer, pixel_size=size)
+        is_other_picture = layer.data.shape[-3:-1] != on_disk.box.shape and _is_as_read(layer)
+        is_jpeg = on_disk.path.suffix.lower() in (".jpg", ".jpeg")
+        if is_misread or is_other_picture or is_jpeg or not layer.rgb or layer.data.shape[-1] == 4:
+            return source_at(on_disk.path, open_now)
     picture = _picture_of(layer, index, re.sub(r'[\\/:*?"<>|]', "-", name))
     folder = data_home() / "layers"
     folder.mkdir(parents=True, exist_ok=True)
@@ -123,47 +123,35 @@ def source_of(layer: Image, index: tuple[int, ...], open_now: Project | None) ->
     return Source(project, picture.name, layer, size)
 
 
+def _has_focal_planes(layer: Image) -> bool:
+    return bool(layer.metadata.get(OURS, {}).get("has_focal_planes"))
+
+
+def _is_as_read(layer: Image) -> bool:
+    """Whether it still has the shape of a TIFF's first series, which may be a thumbnail."""
+    if not layer.source.path or Path(layer.source.path).suffix.lower() not in TIFF:
+        return False
+    with tifffile.TiffFile(layer.source.path) as tiff:
+        return bool(tiff.series[0].shape == layer.data.shape)
+
+
+def _file_behind(layer: Image, is_stack: bool) -> Picture | None:
+    """The image that a layer was read from. A plain stack is analysed at the plane on view."""
+    stated = layer.metadata.get(OURS, {}).get("path") or layer.source.path
+    if not stated or not is_image(file := locate(Path(stated)).file) or not file.exists():
+        return None
+    if file.suffix.lower() in UNREADABLE:  # another plugin has read it
+        return None
+    try:
+        picture = open_picture(images_at(Path(stated))[0])
+    except InputError:
+        if is_stack:
+            return None
+        raise
+    return picture if not is_stack or picture.pyramid.is_converted else None
+
+
 def _same_pixels(one: Picture, other: Picture) -> bool:
     if one.box != other.box:
         return False
     return one.is_slide or np.array_equal(one.read(), other.read())
-
-
-def layer_data(picture: Picture) -> tuple[Any, dict[str, Any]]:
-    """The pixels and arguments of an image layer for this picture; lazy if it is a slide."""
-    options = {"name": picture.name, "rgb": True, "metadata": {OURS: {"path": picture.path}}}
-    if not picture.is_slide:
-        return picture.read(), options
-    levels = picture.pyramid.levels
-    shown: list[Any] = [_Level(picture.pyramid, index, 1) for index in range(len(levels))]
-    stride = 1
-    while max(shown[-1].shape) > 2048:  # a file without a full pyramid is thinned out
-        stride *= 4
-        shown.append(_Level(picture.pyramid, len(levels) - 1, stride))
-    return shown, options | {"multiscale": True, "contrast_limits": (0, 255)}
-
-
-class _Level:
-    """A level of a slide as 8-bit RGB, sliced as napari slices."""
-
-    ndim, dtype = 3, np.dtype(np.uint8)
-
-    def __init__(self, pyramid: Pyramid, level: int, stride: int) -> None:
-        self._pyramid, self._level, self._stride = pyramid, level, stride
-        self.shape = (*(side // stride for side in pyramid.levels[level].shape[:2]), 3)
-        self.size = int(np.prod(self.shape))
-
-    def __getitem__(self, key: Any) -> Any:
-        key = (*(key if isinstance(key, tuple) else (key,)), slice(None), slice(None))
-        rows, columns = (range(self.shape[axis])[key[axis]] for axis in (0, 1))
-        if (len(rows), len(columns)) == self.shape[:2]:
-            return self  # napari first slices out the plane, and only then what is on view
-        return self._read(rows, columns)[..., key[2]]
-
-    def _read(self, rows: range, columns: range) -> Any:
-        step = self._stride
-        window = tuple(slice(r.start * step, r.stop * step, r.step * step) for r in (rows, columns))
-        return self._pyramid.as_rgb(self._pyramid.levels[self._level][window])
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return self._read(range(self.shape[0]), range(self.shape[1]))

@@ -6,8 +6,9 @@ from napari.layers import Image
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_sputum.core.picture import Picture
+from napari_sputum.gui.state.layer_data import layer_data
 from napari_sputum.gui.state.session import Session
-from napari_sputum.gui.state.sources import layer_data, plane_index, source_of
+from napari_sputum.gui.state.sources import plane_index, source_of
 from napari_sputum.gui.view.layers import OwnLayers
 
 
@@ -105,14 +106,18 @@ class Images(QObject):
         unit, step = ("um", picture.pixel_size or 0.25) if in_lengths else ("pixel", 1)
         layers.drop_if_not_in(unit)
         own, (data, options) = layers.get("image"), layer_data(picture)
-        if own is not None and not own.multiscale and not picture.is_slide:
+        depth = bool(picture.pyramid.focal_planes)
+        if own is not None and not (own.multiscale or own.ndim > 2 or picture.is_slide or depth):
             moved = own.data.shape != data.shape or own.scale[0] != step
             own.scale, own.data, own.visible = (step, step), data, True
             own.name, own.metadata = options["name"], options["metadata"]
         else:
             layers.remove("image")
             ours = [at for at, one in enumerate(self._viewer.layers) if layers.owns(one)]
-            own, moved = Image(data, **options, units=(unit, unit), scale=(step, step)), True
+            scale = (1, step, step) if depth else (step, step)
+            own, moved = Image(data, **options, units=[unit] * len(scale), scale=scale), True
             layers.add("image", own, min(ours, default=None))
+            if depth:  # napari would start in the middle
+                self._viewer.dims.set_point(self._viewer.dims.ndim - 3, 0)
         layers.image = own
         self.shown.emit(bool(moved))
