@@ -86,6 +86,7 @@ def analyze(
     ----------
     image
         A file, or an RGB array. If the file is in a project, the project's corrections apply.
+        Of a file with several scenes, name one: `"scan.ome.tif#2"`.
     pixel_size
         µm to a pixel. Needed unless the file or its project states it.
     settings

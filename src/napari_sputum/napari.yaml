@@ -72,7 +72,7 @@ contributions:
       filename_patterns:
         ["*.geojson", "*.cells.tif", "*.nuclei.tif", "*.cells.png", "*.nuclei.png", "*.ome.tif",
          "*.ome.tiff", "*.zarr", "*.svs", "*.ndpi", "*.mrxs", "*.scn", "*.vms", "*.vmu", "*.bif",
-         "*.czi", "*.svslide", "*.qptiff"]
+         "*.czi", "*.svslide"]
   writers:
     - command: napari-sputum.write_file
       display_name: Cells, in the format of the extension

@@ -29,7 +29,8 @@ def pictures_among_pages(tiff: TiffFile) -> list[list[Levels]]:
     pyramids: list[list[TiffPage]] = []
     for page in sorted(pages, key=lambda page: -page.imagewidth):
         if owner := _pyramid_for(page, pyramids, is_scan):
-            if page.is_tiled or page.is_subifd:  # or else it is a thumbnail
+            is_thumbnail = owner[0].is_tiled and not (page.is_tiled or page.is_subifd)
+            if not is_thumbnail:
                 owner.append(page)
         elif not pyramids or (
             is_plane_of(page, pyramids[0][0]) if is_scan else not page.is_reduced
