@@ -98,7 +98,10 @@ def _edits(window: Window) -> dict[str, np.ndarray]:
         session.edit(edits.judge(session.result, session.notes, list(rows), label))
     times["Saving"] = _median(
         window,
-        lambda: (session.editor.annotate(session.picture, session.notes), session.editor.flush()),
+        lambda: (
+            session.workspace.editor.annotate(session.picture, session.notes),
+            session.workspace.flush(),
+        ),
     )
     times["Retraining, to the new calls"] = _median(window, dock.review.retrain.click)
     dock.teach.bundled.click()

@@ -115,10 +115,10 @@ def test_undo_and_redo_walk_through_the_edits(saved, notes):
     editor = ProjectEditor(Project(saved), pytest.fail)
     for name in ("a.png", "b.png"):
         editor.annotate(editor.project.picture(name), Annotations(specimen=name))
-    assert [editor.undo().picture.name, editor.undo().picture.name, editor.undo()] == [
-        "b.png",
-        "a.png",
-        None,
+    assert [[step.picture.name for step in editor.undo()] for _ in range(3)] == [
+        ["b.png"],
+        ["a.png"],
+        [],
     ]
     assert editor.project.annotations("a.png") == notes
     editor.redo()

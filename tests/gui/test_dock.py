@@ -50,9 +50,7 @@ def test_the_dock_reads_a_mixed_folder_as_python_does(user, tmp_path, field, res
     user.session.open_path(tmp_path / "mixed", 0.25)
     user.wait()
     user.click(user.dock.status.analyze)
-    assert sorted(user.session.editor.project.images) == sorted(
-        [*SAVED_AS, *LOSSY, *BLANK, *REFUSED]
-    )
+    assert sorted(user.session.workspace.images) == sorted([*SAVED_AS, *LOSSY, *BLANK, *REFUSED])
     user.session.open_path(tmp_path / "mixed" / "in", 0.25)  # each subfolder has its own size
     user.wait()
     for name in SAVED_AS:
@@ -319,7 +317,7 @@ def test_a_replaced_or_added_file_is_analysed_afresh(user, folder, fields):
     same_cells(user.open(folder / "a.png"), sputum.analyze(fields["b.png"].rgb, 0.25))
     (folder / "c.png").rename(folder / "new.png")
     user.open(folder / "new.png")
-    assert user.session.editor.project.images == ["a.png", "new.png"]
+    assert user.session.workspace.images == ["a.png", "new.png"]
     assert user.dock.images.currentText() == "new.png"
 
 

@@ -26,7 +26,7 @@ def test_a_reviewer_focuses_through_the_planes_and_the_outlines_stay(
     rgb = field.rgb[:320, :448]
     write_ome(tmp_path / "a.ome.tif", {"stack": [blurred(rgb), rgb], "flat": [rgb[::-1]]})
     result, dims = user.open(tmp_path / "a.ome.tif"), user.viewer.dims
-    assert user.session.editor.project.images == ["a.ome.tif#1", "a.ome.tif#2"]
+    assert user.session.workspace.images == ["a.ome.tif#1", "a.ome.tif#2"]
     y, x = result.cells.centres[0]
     for step, shown in enumerate([rgb, blurred(rgb), rgb]):
         if step:

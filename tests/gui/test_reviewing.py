@@ -190,5 +190,5 @@ def test_a_slide_is_previewed_screened_and_reviewed(user, tmp_path, monkeypatch)
     user.tab("Annotate")
     user.click(user.dock.correct.tools["Delete"])
     assert len(user.drag((y, x)).cells) == len(whole.cells) - 1
-    user.session.editor.flush()
+    user.session.workspace.flush()
     assert len(sputum.analyze(path).cells) == len(whole.cells) - 1

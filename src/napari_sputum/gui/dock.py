@@ -96,8 +96,7 @@ class SputumDock(Docked):
         return page
 
     def _refresh(self) -> None:
-        editor, picture = self.session.editor, self.session.picture
-        names = editor.project.images if editor else []
+        names, picture = self.session.workspace.images, self.session.picture
         if names != [self.images.itemText(index) for index in range(self.images.count())]:
             self.images.clear()
             self.images.addItems(names)
@@ -128,7 +127,7 @@ class SputumDock(Docked):
         self.tabs.setCurrentIndex(1)
 
     def _analyze_all(self) -> None:
-        analyze_all(self.session, self.session.require_editor().project.images)
+        analyze_all(self.session, self.session.workspace.images)
         self.review.scope.setCurrentIndex(1)
         self.tabs.setCurrentIndex(1)
 

@@ -21,8 +21,7 @@ from napari_sputum.exports.labels import KINDS, write_label_tiffs
 from napari_sputum.exports.png import write_label_pngs
 from napari_sputum.exports.report import write_report
 from napari_sputum.gui.samples import LayerData
-from napari_sputum.gui.state.layer_data import layer_data
-from napari_sputum.gui.state.sources import OURS
+from napari_sputum.gui.view.layer_data import OURS, layer_data
 from napari_sputum.io.images import PROJECT_FOLDER, images_at, open_picture, read_labels
 from napari_sputum.io.imports import PAIRED, read_truth
 from napari_sputum.io.readers.decoding import MAX_PLAIN_PIXELS

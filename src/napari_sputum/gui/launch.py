@@ -21,7 +21,6 @@ def open_viewer(target: Path | None, pixel_size: float | None = None) -> tuple[A
     gc.disable()
     sys.setswitchinterval(0.001)
     import napari
-    from qtpy.QtCore import Qt
     from qtpy.QtWidgets import QApplication
 
     viewer = napari.Viewer(title="napari-sputum")
@@ -32,7 +31,12 @@ def open_viewer(target: Path | None, pixel_size: float | None = None) -> tuple[A
     QApplication.processEvents()  # so that the image is fitted to the canvas as it will be
     gc.freeze()
     gc.enable()
-    dock.session.live.analysed.connect(lambda: gc.freeze(), Qt.ConnectionType.SingleShotConnection)
+
+    def freeze_once_more() -> None:
+        gc.freeze()
+        dock.session.live.analysed.disconnect(freeze_once_more)
+
+    dock.session.live.analysed.connect(freeze_once_more)
     dock.session.live.is_on = True
     if target:
         dock.session.open_path(target, pixel_size)

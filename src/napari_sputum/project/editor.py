@@ -3,7 +3,7 @@
 import atexit
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -37,8 +37,8 @@ class ProjectEditor:
                 self.model = Model(bundle=Bundle.recorded(project.state.bundle))
         self._earlier_model: Model | None = None
         self._report = report
-        self._done: list[Step] = []
-        self._undone: list[Step] = []
+        self._done: list[list[Step]] = []
+        self._undone: list[list[Step]] = []
         self._unsaved: dict[str, Callable[[], None]] = {}
         self._saving = threading.Lock()
         self._closed = threading.Event()
@@ -60,26 +60,32 @@ class ProjectEditor:
 
     def annotate(self, picture: Picture, annotations: Annotations) -> Step:
         """An edit that can be undone. Raises `InputError` if this window may not write."""
-        self.project.claim()
-        self._done.append(step := Step(picture, self.project.annotations(picture), annotations))
-        self._undone.clear()
-        self._store(picture, annotations)
-        return step
+        return self.annotate_together({picture: annotations})[0]
 
-    def undo(self) -> Step | None:
-        """The step that was taken back, if there was one."""
+    def annotate_together(self, edits: Mapping[Picture, Annotations]) -> list[Step]:
+        """Edits of several images, which one undo takes back."""
+        self.project.claim()
+        steps = [Step(one, self.project.annotations(one), notes) for one, notes in edits.items()]
+        self._done.append(steps)
+        self._undone.clear()
+        for step in steps:
+            self._store(step.picture, step.after)
+        return steps
+
+    def undo(self) -> list[Step]:
+        """The steps that took the last action back, if there was one."""
         return self._move(self._done, self._undone)
 
-    def redo(self) -> Step | None:
+    def redo(self) -> list[Step]:
         return self._move(self._undone, self._done)
 
-    def _move(self, source: list[Step], target: list[Step]) -> Step | None:
+    def _move(self, source: list[list[Step]], target: list[list[Step]]) -> list[Step]:
         if not source:
-            return None
-        picture, before, after = source.pop()
-        target.append(step := Step(picture, after, before))
-        self._store(picture, before)
-        return step
+            return []
+        target.append(steps := [Step(one, after, before) for one, before, after in source.pop()])
+        for step in steps:
+            self._store(step.picture, step.after)
+        return steps
 
     def _store(self, picture: Picture, annotations: Annotations) -> None:
         self.project.annotate(picture, annotations)

@@ -17,7 +17,9 @@ from qtpy.QtWidgets import (
 
 from napari_sputum.core.errors import REFUSALS, explain
 from napari_sputum.gui.state.session import Session
+from napari_sputum.gui.view.ui_thread import UiThread
 from napari_sputum.gui.view.viewport import Viewport
+from napari_sputum.gui.warm_up import warm_up
 from napari_sputum.gui.widgets.basics import put
 
 _open: dict[int, tuple[Session, Viewport]] = {}
@@ -29,7 +31,7 @@ def shared_state(viewer: napari.Viewer) -> tuple[Session, Viewport]:
         viewer, "__wrapped__", viewer
     )  # behind napari's proxy, layers have no identity
     if id(viewer) not in _open:
-        session = Session()
+        session = Session(UiThread().post, warm_up)
         _open[id(viewer)] = session, Viewport(viewer, session)
     return _open[id(viewer)]
 

@@ -45,10 +45,9 @@ class BayesPanel(Panel):
             self._train()
 
     def _train(self) -> None:
-        if self._method == "bayes" and self.session.editor and self.session.picture:
-            self._trainer.submit(
-                "", partial(self._pool, self.session.editor.project), self._trained
-            )
+        project = self.session.workspace.project
+        if self._method == "bayes" and project and self.session.picture:
+            self._trainer.submit("", partial(self._pool, project), self._trained)
 
     def _pool(self, project: Project, request: Request) -> tuple[Project, Colours | None, str]:
         """The painted colours of all the project's images. Only changed ones are counted again."""
@@ -75,12 +74,11 @@ class BayesPanel(Panel):
 
     def _trained(self, answer: tuple[Project, Colours | None, str]) -> None:
         project, colours, message = answer
-        model, editor = self.session.model, self.session.editor
+        model = self.session.model
         say(self.training, message)
         if (
             colours
-            and editor
-            and editor.project is project
+            and project is self.session.workspace.project
             and not (model.colours and model.colours.digest == colours.digest)
         ):
             seen = model.seen | {

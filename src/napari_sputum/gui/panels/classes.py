@@ -23,12 +23,10 @@ def ask_for_call(parent: QWidget, name: str) -> str:
 
 
 def add_class(session: Session, name: str, counts_as: str) -> None:
-    editor, name = session.require_editor(), name.strip().lower()
-    classes = editor.project.state.classes
+    classes, name = session.workspace.classes, name.strip().lower()
     if name in (*RESERVED, *classes):
         raise InputError(f"There is already a class named {name}.")
     if len(classes) >= MOST_CLASSES:
         raise InputError(f"A project can have {MOST_CLASSES} classes of its own.")
-    editor.project.claim()
-    editor.update(classes=classes | {name: counts_as})
+    session.workspace.add_class(name, counts_as)
     session.settings_changed.emit()

@@ -144,7 +144,7 @@ class CorrectPanel(Panel):
         self._repainting = result, number, box, outline
         self.session.edit(notes)
 
-    def _check_repainted(self, image: str) -> None:
+    def _check_repainted(self) -> None:
         """After an undo, the layer no longer shows the stored cell."""
         if (
             self._repainting

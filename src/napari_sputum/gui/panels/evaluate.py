@@ -88,7 +88,7 @@ class EvaluatePanel(Panel):
         if folder:
             read = partial(read_labelled, split="train") if for_tuning else reporting_split
             return lambda request: Study(read(Path(folder)), settings, model, request.progress)
-        project_results = self.session.live.project_results()
+        project_results = self.session.results.snapshot()
         return lambda request: Study(
             project_results.project.labelled_images(),
             settings,

@@ -30,18 +30,13 @@ FORMATS = {
 class ExportDialog(QDialog):
     def __init__(self, parent: QWidget, session: Session) -> None:
         super().__init__(parent)
-        project, picture = session.require_editor().project, session.picture
-        assert picture
+        picture, images = session.require_picture(), session.workspace.images
         self.setWindowTitle("Export")
         self.setMinimumWidth(460)
-        scopes = {"This image": [picture.name], f"All {len(project.images)} images": project.images}
+        scopes = {"This image": [picture.name], f"All {len(images)} images": images}
         self.scope = choice(scopes)
-        self.scope.setCurrentIndex(int(len(session.live.results) > 1))
-        home = (
-            project.folder
-            if picture.path and project.store.is_relative_to(project.folder)
-            else Path.home()
-        )
+        self.scope.setCurrentIndex(int(len(session.results.latest) > 1))
+        home = session.workspace.folder_for_exports(picture)
         self.folder = QLineEdit(str(home / f"results {time.strftime('%Y-%m-%d %H.%M.%S')}"))
         browse = QPushButton("Choose…")
         browse.setAutoDefault(False)  # Enter exports

@@ -12,7 +12,7 @@ from napari_sputum.core.annotations import Annotations
 from napari_sputum.core.errors import InputError
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.classes import RESERVED, add_class, ask_for_call
-from napari_sputum.gui.state.sources import OURS
+from napari_sputum.gui.view.layer_data import OURS
 from napari_sputum.io.imports import adopt, read_truth_onto
 
 QUESTION = (

@@ -87,7 +87,7 @@ class PaintPanel(Panel):
             layer.mode = "pan_zoom"
 
     def paint(self, name: str) -> None:
-        self.session.require_editor().project.claim()
+        self.session.workspace.require_writable()
         self.viewport.pointer.use_tool(None)
         layer = self._layer()
         layer.visible, layer.selected_label, layer.mode = True, PAINTS[name], "paint"
@@ -95,23 +95,20 @@ class PaintPanel(Panel):
 
     def _layer(self) -> Labels:
         """The ground-truth layer, showing the stored painting of the present window."""
-        editor, picture, window = (
-            self.session.require_editor(),
-            self.session.picture,
-            self.session.live.window,
-        )
-        if not picture or not window.area:
+        picture, window = self.session.require_picture(), self.session.live.window
+        project = self.session.workspace.project
+        if not window.area:
             raise InputError("Zoom in on the slide first.")
         layers, notes = self.viewport.layers, self.session.notes
         layer = layers.get(TRUTH)
         if (
             layer is None
-            or self._showing != (editor, picture, window)
+            or self._showing != (project, picture, window)
             or self._painting is not notes.painting
         ):
             if self._soon.isActive():
                 self._commit()
-            self._showing, self._painting = (editor, picture, window), notes.painting
+            self._showing, self._painting = (project, picture, window), notes.painting
             colours = [
                 *PAINT_COLOURS.values(),
                 *(f"{colour}70" for colour in PAINT_COLOURS.values()),
@@ -137,13 +134,13 @@ class PaintPanel(Panel):
     def _commit(self) -> None:
         self._soon.stop()
         layer = self.viewport.layers.get(TRUTH)
-        if layer is None or self._showing is None or self._showing[0] is not self.session.editor:
+        if layer is None or self._showing is None:
             return
-        editor, picture, window = self._showing
-        if layer.data.shape != window.shape:
+        project, picture, window = self._showing
+        if project is not self.session.workspace.project or layer.data.shape != window.shape:
             return
         layer.data[layer.data > 2 * len(PAINTS)] = 0
-        before = editor.project.annotations(picture)
+        before = self.session.workspace.annotations(picture)
         if before.painting is not self._painting:
             return  # the layer is about to be refreshed, and must not undo what changed
         notes = before.repainted(layer.data, window)

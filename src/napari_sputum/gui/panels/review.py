@@ -105,7 +105,7 @@ class ReviewPanel(Panel):
         )
 
         self.cells.modelReset.connect(self._show_selection)
-        self.session.live.results_changed.connect(self._reload)
+        self.session.results.changed.connect(self._reload)
         self.session.opened.connect(self._reload)
         self.session.settings_changed.connect(self._recall)
         self.session.annotated.connect(self._annotated)
@@ -122,13 +122,13 @@ class ReviewPanel(Panel):
         self._stale = not self.isVisible()
         self._add_own_classes()
         if self.isVisible() and self.scope.currentData() and self.session.picture:
-            project_results = self.session.live.project_results()
+            project_results = self.session.results.snapshot()
             self._recaller.submit(
                 "",
                 lambda request: project_results.recall(
                     project_results.project.images, request.progress
                 ),
-                self.session.live.take_results,
+                self.session.results.take,
             )
         else:
             self._recaller.cancel()
@@ -139,7 +139,7 @@ class ReviewPanel(Panel):
             self._stale = True
             return
         session = self.session
-        results = dict(sorted(session.live.results.items())) if self.scope.currentData() else {}
+        results = dict(sorted(session.results.latest.items())) if self.scope.currentData() else {}
         if session.result and session.result.picture.name not in results:
             results[session.result.picture.name] = session.result
         listed = self.cells.results
@@ -153,8 +153,8 @@ class ReviewPanel(Panel):
         self.gallery.verticalScrollBar().setValue(0)
         self.pages.currentWidget().setFocus()
 
-    def _annotated(self, image: str) -> None:
-        if result := self.session.live.result_of(image):
+    def _annotated(self, images: list[str]) -> None:
+        for result in filter(None, map(self.session.result_of, images)):
             self.cells.update_verdicts(result)
         self._show_selection()
 
@@ -208,7 +208,7 @@ class ReviewPanel(Panel):
             raise InputError("Select a cell first.")
         result, number = found
         position = self.gallery.current
-        notes = self.session.require_editor().project.annotations(result.picture)
+        notes = self.session.workspace.annotations(result.picture)
         self.session.edit(edits.judge(result, notes, [number], label), result.picture)
         if label and position is not None:
             waiting = np.flatnonzero(
@@ -223,7 +223,7 @@ class ReviewPanel(Panel):
             add_class(self.session, name, ask_for_call(self, name))
 
     def _add_own_classes(self) -> None:
-        wanted = list(self.session.editor.project.state.classes) if self.session.editor else []
+        wanted = list(self.session.workspace.classes)
         present = [name for name in self.verdicts if name not in VERDICT_KEYS]
         if wanted == present:
             return

@@ -37,7 +37,7 @@ class SpecimenPanel(Panel):
         self.add(form, self.counts)
         for signal in (
             self.session.opened,
-            self.session.live.results_changed,
+            self.session.results.changed,
             self.session.annotated,
         ):
             signal.connect(self._refresh)
@@ -47,7 +47,7 @@ class SpecimenPanel(Panel):
         self._refresh()
 
     def _refresh(self) -> None:
-        editor, picture = self.session.editor, self.session.picture
+        editor, picture = self.session.workspace.editor, self.session.picture
         self.setEnabled(picture is not None)
         if not self.isVisible() or editor is None or picture is None:
             return
@@ -60,9 +60,8 @@ class SpecimenPanel(Panel):
             self.note.setPlainText(opinion.note)
         results = [
             result
-            for result in self.session.live.results.values()
-            if (result.settings, result.model) == (self.session.settings, self.session.model)
-            and editor.project.specimen_of(result.picture) == self._specimen
+            for result in self.session.results.current()
+            if editor.project.specimen_of(result.picture) == self._specimen
         ]
         counts = Counter(name for result in results for name in result.classes)
         types = Counter(name for result in results for name in result.reviewed_types)

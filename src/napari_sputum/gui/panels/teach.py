@@ -22,7 +22,7 @@ MODEL_FILES = "Models (*.npz)"
 
 def retrain(session: Session, bundle: Bundle | None = None) -> None:
     """Teach the project's verdicts to the model in use, or afresh to another bundle."""
-    editor, project_results = session.require_editor(), session.live.project_results()
+    editor, project_results = session.require_editor(), session.results.snapshot()
     if bundle:
         project_results = project_results._replace(
             settings=project_results.settings.carried_over(project_results.model.bundle, bundle),

@@ -16,7 +16,6 @@ from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import Picture
 from napari_sputum.core.progress import part
 from napari_sputum.gui.state.runner import Request
-from napari_sputum.gui.warm_up import warm_up
 from napari_sputum.stages.detection.stage import Detection
 from napari_sputum.stages.segmentation.method import Segmentation
 
@@ -93,14 +92,13 @@ class LiveRun(NamedTuple):
     window: Box
     earlier: Frame | None
     stages: Stages | None
+    earlier_result: Result | None
     slide_so_far: Cells | None
 
     def frame(self, request: Request, listeners: Listeners) -> Frame:
         project_results, picture, window, earlier = self[:4]
-        warm_up()
         picture.check_whole_cell(project_results.single_cell)
-        known = project_results.rescored(picture.name)
-        known = known if known and known.picture.digest == picture.digest else None
+        known = project_results.updated(self.earlier_result)
         if picture.is_slide and (screened := self._screened(known)):
             return screened
         if known and (earlier is None or earlier.mask is None):  # the stages will take a while

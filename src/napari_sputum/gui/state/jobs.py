@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from napari_sputum.analysis.pipeline import upstream_key
 from napari_sputum.batch.runs import Outcome
 from napari_sputum.core.cells import Cells
 from napari_sputum.core.picture import Picture
@@ -16,8 +15,8 @@ from napari_sputum.gui.state.session import Session
 
 
 def _has_scale(session: Session) -> bool:
-    session.require_editor().try_to_claim()
-    if session.picture and session.picture.pixel_size is None:
+    session.workspace.start_work(picture := session.require_picture())
+    if picture.pixel_size is None:
         session.live.scale_needed.emit()
         session.message.emit("Set the pixel size first.")
         return False
@@ -26,17 +25,13 @@ def _has_scale(session: Session) -> bool:
 
 def _outcomes(session: Session, names: list[str]) -> Callable[[Request], Iterator[Outcome]]:
     """Runs the batch, and hands the session each result and each slide's cells as they come."""
-    project_results = session.live.project_results()
-    key = upstream_key(project_results.settings, project_results.model)
+    project_results = session.results.snapshot()
 
     def partly(picture: Picture, cells: Cells) -> None:
-        if (
-            session.picture
-            and session.picture.name == picture.name
-            and key == upstream_key(session.settings, session.model)
-        ):
-            session.live.slide_so_far = cells
-            if not session.live.runner.current:
+        if session.picture and session.picture.name == picture.name:
+            session.results.take_slide_so_far(picture, cells, project_results)
+            is_current = session.results.slide_so_far(session.picture) is not None
+            if is_current and not session.live.runner.current:
                 session.live.rerun()
 
     def run(request: Request) -> Iterator[Outcome]:
@@ -60,7 +55,7 @@ def _outcomes(session: Session, names: list[str]) -> Callable[[Request], Iterato
             if outcome.result:
                 fresh[outcome.name] = outcome.result.scored()
             if due() or outcome.name == names[-1]:
-                request.deliver(session.live.take_results, fresh)
+                request.deliver(session.results.take, fresh)
                 fresh = {}
             yield outcome
 

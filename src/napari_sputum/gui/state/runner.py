@@ -1,51 +1,61 @@
 """Work off the UI thread, where only the latest request counts."""
 
-import contextlib
 import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from qtpy.compat import isalive
-from qtpy.QtCore import QObject, Signal
+from psygnal import Signal
 
 from napari_sputum.core.errors import REFUSALS, Cancelled, explain
 
+Post = Callable[[Callable[[], None]], None]
+"""Called from any thread, it has the UI thread call its argument later, in the order posted."""
+
 
 class Request:
-    """Handed to the work. Once a newer request is made, its progress call ends the work."""
+    """Handed to the work. Once it is stale, its progress call ends the work."""
 
-    def __init__(self, runner: "Runner", title: str) -> None:
-        self._runner, self.title = runner, title
+    def __init__(self, runner: "Runner", number: int, title: str) -> None:
+        self._runner, self.number, self.title = runner, number, title
         self.started = time.monotonic()
         self.share = 0.0
 
+    @property
+    def is_stale(self) -> bool:
+        return self.number != self._runner.awaited
+
     def progress(self, share: float) -> None:
-        if self._runner.current is not self:
+        if self.is_stale:
             raise Cancelled
         self.share = share
 
     def deliver(self, callback: Callable[..., None], *values: Any) -> None:
         """Call back on the UI thread, unless this request is stale by then."""
-        with contextlib.suppress(RuntimeError):  # the window has closed
-            self._runner.delivery.emit(self, callback, values)
+
+        def receive() -> None:
+            if not self.is_stale:
+                callback(*values)
+
+        self._runner.post(receive)
 
 
-class Runner(QObject):
+class Runner:
     failed = Signal(str)
-    delivery = Signal(object, object, object)
 
-    def __init__(self, parent: QObject) -> None:
-        super().__init__(parent)
+    def __init__(self, post: Post) -> None:
+        self.post = post
+        self.awaited = 0
+        """The number of the only request whose answers count."""
         self.current: Request | None = None
         self._thread = ThreadPoolExecutor(1, "sputum-runner")
-        self.delivery.connect(self._receive)
 
     def submit(
         self, title: str, work: Callable[[Request], Any], done: Callable[[Any], None] | None = None
     ) -> None:
-        self.current = request = Request(self, title)
+        self.cancel()
+        self.current = request = Request(self, self.awaited, title)
 
         def run() -> None:
             try:
@@ -63,21 +73,10 @@ class Runner(QObject):
         self._thread.submit(run)
 
     def cancel(self) -> None:
+        self.awaited += 1
         self.current = None
-
-    def _receive(
-        self, request: Request, callback: Callable[..., None], values: tuple[Any, ...]
-    ) -> None:
-        if request is self.current:
-            _call_if_alive(callback, *values)
 
     def _finish(self, callback: Callable[[Any], None] | None, answer: Any) -> None:
         self.current = None
         if callback:
-            _call_if_alive(callback, answer)
-
-
-def _call_if_alive(callback: Callable[..., None], *values: Any) -> None:
-    owner = getattr(callback, "__self__", None)
-    if not isinstance(owner, QObject) or isalive(owner):
-        callback(*values)
+            callback(answer)

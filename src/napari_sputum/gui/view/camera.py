@@ -23,7 +23,7 @@ def _bounds(points: Any) -> Box:
 
 class Camera(QObject):
     def __init__(self, session: Session, layers: OwnLayers) -> None:
-        super().__init__(session)
+        super().__init__()
         self._session, self._layers, self._viewer = session, layers, layers.viewer
         self._camera = layers.viewer.scene.camera
         self._going = False

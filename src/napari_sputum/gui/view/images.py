@@ -6,9 +6,9 @@ from napari.layers import Image
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_sputum.core.picture import Picture
-from napari_sputum.gui.state.layer_data import layer_data
 from napari_sputum.gui.state.session import Session
-from napari_sputum.gui.state.sources import plane_index, source_of
+from napari_sputum.gui.view.layer_data import layer_data
+from napari_sputum.gui.view.layer_sources import plane_index, source_of
 from napari_sputum.gui.view.layers import OwnLayers
 
 
@@ -17,7 +17,7 @@ class Images(QObject):
     """The open image is in a layer of ours. Carries whether it lies elsewhere than the last."""
 
     def __init__(self, session: Session, layers: OwnLayers) -> None:
-        super().__init__(session)
+        super().__init__()
         self._session, self._layers, self._viewer = session, layers, layers.viewer
         self.watchers: set[int] = set()
         """The panels on view. While there are none, the user's layers are left alone."""
@@ -48,7 +48,7 @@ class Images(QObject):
         self._adopted = layer, index
         for name in ("data", "scale", "translate", "units"):
             layer.events[name].connect(self._layer_changed)
-        project = self._session.editor.project if self._session.editor else None
+        project = self._session.workspace.project
         self._session.open_with(lambda: source_of(layer, index, project))
 
     def _layer_selected(self, event: Any) -> None:

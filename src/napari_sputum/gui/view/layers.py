@@ -8,7 +8,7 @@ from napari.layers import Labels, Layer
 from napari.utils.colormaps import CyclicLabelColormap
 
 from napari_sputum.core.arrays import Array
-from napari_sputum.gui.state.sources import OURS
+from napari_sputum.gui.view.layer_data import OURS
 from napari_sputum.gui.view.napari_internals import forget_history, guard_removals
 
 

@@ -18,7 +18,7 @@ class Pointer(QObject):
     tool_changed = Signal()
 
     def __init__(self, session: Session, layers: OwnLayers) -> None:
-        super().__init__(session)
+        super().__init__()
         self._session, self._layers, self._viewer = session, layers, layers.viewer
         self.tool: Callable[[Point, Point], None] | None = None
         """Gets the two ends of each drag on the canvas. Without one, a click selects a cell."""

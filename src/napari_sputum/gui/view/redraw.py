@@ -17,7 +17,7 @@ TURN = 0.015
 
 class Redraw(QObject):
     def __init__(self, session: Session, layers: OwnLayers) -> None:
-        super().__init__(session)
+        super().__init__()
         self.layers = layers
         self._steps: dict[str, Callable[[], None]] = {}
         self._roles: set[str] = set()

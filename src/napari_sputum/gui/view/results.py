@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 from napari.layers import Image, Labels, Points, Shapes
 from napari.utils.colormaps.standardize_color import transform_color
-from qtpy.QtCore import QObject
 
 from napari_sputum.analysis.previews import heat_map
 from napari_sputum.core.arrays import Array
 from napari_sputum.core.vocabulary import FEATURES, PAPER_FEATURES, colour_of
 from napari_sputum.gui.state.frames import MOST_SHAPES, Frame
 from napari_sputum.gui.state.session import Session
-from napari_sputum.gui.state.sources import OURS
+from napari_sputum.gui.view.layer_data import OURS
 from napari_sputum.gui.view.layers import label_colours
 from napari_sputum.gui.view.napari_internals import outline_quickly
 from napari_sputum.gui.view.redraw import Redraw
@@ -25,9 +24,8 @@ HOVER = ["score", "call", "cell_type", "verdict", "verdict_type", "flags", "nucl
 HOVER += [*PAPER_FEATURES, "rules_fired"]
 
 
-class ResultLayers(QObject):
+class ResultLayers:
     def __init__(self, session: Session, redraw: Redraw) -> None:
-        super().__init__(session)
         self._session, self._live = session, session.live
         self._redraw, self._layers = redraw, redraw.layers
         self._drawn: dict[str, object] = {}
@@ -56,8 +54,8 @@ class ResultLayers(QObject):
         later(RING, self._show_ring)
         later(MARKER, self._mark)
 
-    def _annotated(self, image: str) -> None:
-        if self._live.result and self._live.result.picture.name == image:
+    def _annotated(self, images: list[str]) -> None:
+        if self._live.result and self._live.result.picture.name in images:
             self._redraw.later("colours", self._recolour)
 
     def _show_savable(self, role: str, *arguments: Any, **style: Any) -> Any:

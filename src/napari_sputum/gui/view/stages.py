@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Image, Labels
-from qtpy.QtCore import QObject
 
 from napari_sputum.core.arrays import Array
 from napari_sputum.core.geometry import Box
@@ -28,9 +27,8 @@ ALWAYS_LISTED = PROBABILITY, CELL_MASK
 """The others get a layer when they are first wanted."""
 
 
-class StageLayers(QObject):
+class StageLayers:
     def __init__(self, session: Session, redraw: Redraw) -> None:
-        super().__init__(session)
         self._session, self._redraw = session, redraw
         self._wanted: set[str] = set()
         self._latest: dict[str, tuple[Array, Box]] = {}

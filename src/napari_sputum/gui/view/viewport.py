@@ -27,7 +27,7 @@ class Viewport:
     @property
     def is_idle(self) -> bool:
         """Whether all work has ended, and the layers show it."""
-        return not (self.redraw.busy or any(runner.current for runner in self._session.runners))
+        return not (self.redraw.busy or self._session.is_busy)
 
     def analyze(self) -> None:
         """The open field; or of a slide, the drawn region or the middle of the view."""

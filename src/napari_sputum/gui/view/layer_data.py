@@ -8,8 +8,9 @@ import numpy as np
 
 from napari_sputum.core.levels import Level
 from napari_sputum.core.picture import Picture, Pyramid
-from napari_sputum.gui.state.sources import OURS
 
+OURS = "napari-sputum"
+"""The key of our entries in a layer's metadata."""
 LARGEST_LEVEL = 2048
 """Pixels on a side of a slide's coarsest level. A file without a full pyramid is thinned out."""
 
