@@ -19,8 +19,9 @@ from napari_sputum.analysis import edits
 from napari_sputum.core import archives
 from napari_sputum.core.picture import FIELD_PIXELS, MAX_SLIDE_PIXELS
 from napari_sputum.exports.geojson import write_geojson
-from napari_sputum.io import imports, tables
+from napari_sputum.io import tables
 from napari_sputum.io.images import open_picture
+from napari_sputum.io.imports import files
 from napari_sputum.io.readers.decoding import MAX_PLAIN_PIXELS
 from napari_sputum.project import project as projects
 
@@ -105,8 +106,12 @@ def _documents(folder: Path, share: float) -> Iterator[Case]:
     result = sputum.analyze(image, CSF_PIXEL_SIZE)
     write_geojson(result, path := folder / "a.geojson")
     cells = path.read_text().partition("[")[2].rpartition("]")[0]
-    _filled(path, imports.MAX_GEOJSON_BYTES * share, "[", cells, "]")
-    yield "GeoJSON of cells", _python("imports", "read_truth(path, None)", path)
+    _filled(path, files.MAX_BYTES * share, "[", cells, "]")
+    call = (
+        "from napari_sputum.io.images import open_picture\n"
+        f"open_labels([path], open_picture(path.with_name({image.name!r}))).imported()"
+    )
+    yield "GeoJSON of cells", _python("imports.files", call, path)
 
     project = projects.Project(folder)
     notes = edits.judge(result, result.annotations, list(range(len(result.cells))), "benign")

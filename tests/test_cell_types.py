@@ -143,7 +143,9 @@ def test_every_export_has_the_type_and_it_follows_the_verdict(analysed, tmp_path
     coco = json.loads((tmp_path / "coco.json").read_bytes())["annotations"]
     assert [one["attributes"]["cell_type"] for one in coco[::2]] == reviewed
     rois = roiread(tmp_path / "imagej" / "image.zip")
-    assert [roi.props for roi in rois[::2]] == [f"cell_type: {name}\n" for name in reviewed]
+    assert [roi.props.splitlines()[-1] for roi in rois[::2]] == [
+        f"cell_type: {name}" for name in reviewed
+    ]
     points = pd.read_csv(tmp_path / "dataset" / "points.csv")
     assert points.cell_type.tolist() == ["other", "tumour", "'=goblet"]
 

@@ -2,6 +2,7 @@ import csv
 import dataclasses
 import json
 from html.parser import HTMLParser
+from unittest.mock import Mock
 from xml.etree import ElementTree
 
 import numpy as np
@@ -18,14 +19,18 @@ from skimage.measure import grid_points_in_poly
 import napari_sputum as sputum
 from napari_sputum.analysis import edits
 from napari_sputum.analysis.pipeline import finish
+from napari_sputum.core import picture as picture_module
 from napari_sputum.core.annotations import Annotations
 from napari_sputum.core.cells import Cells, Outline
 from napari_sputum.core.geometry import Box
 from napari_sputum.core.polygons import mask_of, polygon_of
 from napari_sputum.core.truth import pixel_truth
 from napari_sputum.core.vocabulary import EXPORTS
+from napari_sputum.exports import png
+from napari_sputum.exports.coco import Coco
 from napari_sputum.io.datasets import read_dataset
-from napari_sputum.io.imports import adopt, read_truth
+from napari_sputum.io.imports.adoption import adopt
+from napari_sputum.io.imports.files import open_labels
 
 NAME = "=1+1 & é.png"
 
@@ -160,29 +165,55 @@ def test_the_report_stands_alone_and_keeps_text_as_text(out):
     assert "Not validated on sputum" in "".join(texts)
 
 
-@pytest.mark.parametrize(
-    "path", [f"labels/{NAME}.cells.tif", f"png/{NAME}.nuclei.png", f"geojson/{NAME}.geojson"]
-)
-def test_exports_come_back_as_ground_truth_pixel_for_pixel(out, corrected, field, path):
-    other = sputum.analyze(field.rgb, 0.25, "paper")
-    whole, imported = other.picture.box, read_truth(out / path, other.picture.box.shape)
-    notes = adopt(imported, Annotations(), whole, other.cells.centres, checked=True)
-    back = finish(other.picture, other.cells, other.settings, other.model, notes)
-    assert np.array_equal(back.labels(), corrected.labels())
-    assert np.array_equal(pixel_truth(notes, [whole])[0].nucleus == 1, corrected.labels()[1] > 0)
-    assert [verdict.label for verdict in notes.verdicts] == ["macrophage"] * path.endswith("json")
-    assert (
-        pixel_truth(
-            adopt(imported, Annotations(), whole, other.cells.centres, checked=False), [whole]
-        )
-        == []
+def test_a_whole_images_labels_stay_its_only_cells_whatever_the_model_finds(out, corrected, result):
+    imported = open_labels([out / "geojson" / f"{NAME}.geojson"], result.picture).imported()
+    notes = adopt(imported, Annotations(), result.picture, None, checked=True).annotations
+    back = finish(result.picture, result.cells, result.settings, result.model, notes)
+    assert np.array_equal(back.labels(), corrected.labels())  # without the deleted cell
+    assert [verdict.label for verdict in notes.verdicts] == ["macrophage"]
+    (truth,) = pixel_truth(notes, [result.picture.box])
+    assert np.array_equal(truth.nucleus == 1, corrected.labels()[1] > 0)
+
+
+def test_a_name_too_long_costs_only_the_outputs_that_bear_it(cli, field, tmp_path, caplog):
+    Image.fromarray(field.rgb[:200, :200]).save(image := tmp_path / f"{'é' * 124}.png")
+    options = ["--pixel-size", 0.25, "--preset", "paper", "--export", ",".join(EXPORTS)]
+    status, printed = cli("analyze", image, "--out", out := tmp_path / "out", *options)
+    assert (status, "No labels output" in printed, len(caplog.messages)) == (1, True, 4)
+    (row,) = pd.read_csv(out / "images.csv").itertuples()
+    assert row.not_written == "labels,geojson,imagej,png"
+    assert row.status != "failed"
+    assert len(pd.read_csv(out / "cells.csv")) == row.cells
+    assert {"coco.json", "report.html"} <= {path.name for path in out.iterdir()}
+
+
+def test_png_of_a_slide_is_refused_before_the_work_and_the_report_is_written(
+    field, tmp_path, caplog, monkeypatch
+):
+    monkeypatch.setattr(png, "MAX_PLAIN_PIXELS", 30_000)
+    monkeypatch.setattr(picture_module, "FIELD_PIXELS", 30_000)
+    tifffile.imwrite(slide := tmp_path / "a.tif", field.rgb[:200, :200], tile=(64, 64))
+    warned, out = [], tmp_path / "out"
+    images = sputum.analyze_files(
+        slide,
+        out,
+        0.25,
+        "paper",
+        formats="png,report",
+        progress=lambda _: warned.append(caplog.text),
     )
+    assert "too large for PNG" in warned[0]
+    assert images["not_written"].tolist() == ["png"]
+    assert "a.tif" in (out / "report.html").read_text(encoding="utf-8")
+    assert (out / "labels" / "a.tif.cells.tif").exists()
 
 
-def test_labels_of_another_image_are_refused(out):
-    for path in (f"labels/{NAME}.cells.tif", f"geojson/{NAME}.geojson"):
-        with pytest.raises(sputum.InputError, match="100"):
-            read_truth(out / path, (100, 100))
+def test_an_output_that_fails_at_the_end_costs_no_other(result, tmp_path, monkeypatch):
+    monkeypatch.setattr(Coco, "write", Mock(side_effect=MemoryError))
+    with pytest.raises(sputum.InputError, match="No coco output: there is not enough memory"):
+        sputum.export(result, tmp_path, "coco,geojson")
+    assert pd.read_csv(tmp_path / "images.csv").not_written.tolist() == ["coco"]
+    assert (tmp_path / "geojson" / "image.geojson").exists()
 
 
 def test_more_than_65535_cells_keep_their_numbers(result, tmp_path):
@@ -198,39 +229,3 @@ def test_more_than_65535_cells_keep_their_numbers(result, tmp_path):
     labels = tifffile.imread(tmp_path / "labels" / "image.nuclei.tif")
     assert np.array_equal(labels[y, x], pd.read_csv(tmp_path / "cells.csv").cell_id)
     assert labels.max() == count
-
-
-def test_geojson_drawn_in_qupath_gives_cells_verdicts_and_paint(tmp_path):
-    def feature(kind, name, *corners):
-        properties = {"objectType": kind, "classification": name and {"name": name}}
-        return {"geometry": shapely.box(*corners).__geo_interface__, "properties": properties}
-
-    objects = [
-        feature("annotation", None, 0, 0, 50, 50),
-        feature("annotation", "Background", 30, 30, 40, 40),
-        feature("detection", "Malignant", 2.2, 2.2, 8.2, 6.2),
-    ]
-    (tmp_path / "a.geojson").write_text(json.dumps(objects))
-    imported = read_truth(tmp_path / "a.geojson", (50, 50))
-    assert ([cell.box for cell in imported.cells], imported.verdicts) == (
-        [(2, 2, 6, 8)],
-        ["malignant"],
-    )
-    assert [stroke.parts.sum() for stroke in imported.strokes] == [100]
-
-
-SQUARE = {"type": "Polygon", "coordinates": [[[2, 2], [12, 2], [12, 12], [2, 12], [2, 2]]]}
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        SQUARE,
-        [{"geometry": {"type": "GeometryCollection", "geometries": [SQUARE]}}],
-        {"features": [{"geometry": None}, {"geometry": SQUARE, "properties": None}]},
-    ],
-)
-def test_every_form_of_geojson_gives_the_same_outline(tmp_path, content):
-    (path := tmp_path / "a.geojson").write_text(json.dumps(content))
-    imported = read_truth(path, (20, 20))
-    assert [outline.box for outline in [*imported.strokes, *imported.cells]] == [(2, 2, 12, 12)]

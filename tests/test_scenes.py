@@ -16,7 +16,7 @@ from napari_sputum.core.annotations import Annotations, Verdict
 from napari_sputum.core.geometry import Box
 from napari_sputum.io.hashes import file_hash
 from napari_sputum.io.images import content_hash, find_images, locate, open_picture
-from napari_sputum.io.imports import read_truth_onto
+from napari_sputum.io.imports.files import open_labels
 from napari_sputum.project.project import Project
 
 
@@ -126,8 +126,8 @@ def test_exports_fit_the_picture_as_each_program_shows_it(tmp_path, pair, orient
     assert [roi.left, roi.top, roi.right, roi.bottom] == as_stored
     cell = json.loads((geojson := out / "geojson" / "a.tif.geojson").read_bytes())["features"][0]
     assert list(shapely.geometry.shape(cell["nucleusGeometry"]).bounds) == as_stored
-    for path in (labels, geojson):
-        assert read_truth_onto(path, result.picture.grids).cells == result.cells.outlines
+    for path in (labels, geojson, out / "coco.json", out / "imagej" / "a.tif.zip"):
+        assert open_labels([path], result.picture).imported().cells == result.cells.outlines
 
 
 def test_leica_regions_lie_where_openslide_has_them(tmp_path, pair):

@@ -147,13 +147,38 @@ def test_a_table_from_excel_reads_as_a_clean_one(dataset, tmp_path, text):
         (CLEAN.replace("1.png", "lost.png"), "'lost.png', which is missing"),
         (CLEAN + "0.png,5,5,0,a,test\n", "'0.png' more than one split"),
         (CLEAN.replace("image", "file"), "column 'image'"),
+        (CLEAN.replace("group", "Groups"), "column 'groups' would be ignored; name it 'group'"),
+        (CLEAN.replace(",a,", ",Smith,").replace(",b,", ",smith,"), "'Smith' and 'smith'"),
+        (CLEAN.replace("30", "721"), "Line 3 of points.csv has x = 721, y = 40.25, outside"),
+        (CLEAN.replace("20", "-3"), "Line 2 of points.csv"),
     ],
 )
 def test_a_bad_table_names_the_line_and_the_cause(dataset, tmp_path, text, cause):
     folder = shutil.copytree(dataset, tmp_path / "set")
     (folder / "points.csv").write_text(text)
     with pytest.raises(sputum.InputError, match=cause):
-        read_dataset(folder)
+        [image.open() for image in read_dataset(folder)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"pixel_size": 0.25, "Complete": false}', "no key 'pixel_size' or 'Complete'"),
+        ('{"complete": true, "complete": false}', "'complete' is given twice"),
+    ],
+)
+def test_a_key_that_would_be_ignored_is_named(tmp_path, text, cause):
+    (tmp_path / "dataset.json").write_text(text)
+    with pytest.raises(sputum.InputError, match=cause):
+        read_dataset(tmp_path)
+
+
+def test_points_take_their_group_split_and_size_from_the_table_of_images(dataset, tmp_path):
+    folder = shutil.copytree(dataset, tmp_path / "set")
+    (folder / "labels.csv").write_text("image,group,split,pixel_size_um\n0.png,a,test,0.3\n")
+    (folder / "points.csv").write_text("image,x,y,label\n0.png,1,2,benign\n")
+    (image,) = read_dataset(folder, "test")
+    assert (image.group, image.open().pixel_size, len(image.marks)) == ("a", 0.3, 1)
 
 
 def test_two_spellings_of_an_accent_are_one_group_and_a_blank_size_is_the_sets(dataset, tmp_path):

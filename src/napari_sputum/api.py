@@ -1,6 +1,7 @@
 """What the command line does, from Python."""
 
 import dataclasses
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from napari_sputum.evaluation.experiments import run_experiment
 from napari_sputum.evaluation.findings import Finding, save_findings
 from napari_sputum.evaluation.study import Study
 from napari_sputum.exports.folder import WORK_FOLDER
-from napari_sputum.exports.outcomes import check_formats, write_outcomes
+from napari_sputum.exports.outcomes import check_formats, foreseen_failures, write_outcomes
 from napari_sputum.io.images import locate, open_picture
 from napari_sputum.io.models import load_model
 from napari_sputum.models.scale import estimated_size, require_scale
@@ -170,7 +171,7 @@ def export(result: Result, out: str | Path, formats: str | Iterable[str] = ()) -
     Raises
     ------
     InputError
-        If a format is unknown, or cannot hold this result.
+        If a format is unknown, or cannot hold this result. The others are written all the same.
 
     Examples
     --------
@@ -182,7 +183,7 @@ def export(result: Result, out: str | Path, formats: str | Iterable[str] = ()) -
         outcome = outcome_of(_job(path, name), result)
     given = result.picture.scale if result.picture.scale_source == "user" else None
     images = write_outcomes([outcome], Path(out), formats, given)
-    if images["status"].iat[0] == "failed":
+    if images["not_written"].iat[0]:
         raise InputError(str(images["message"].iat[0]))
 
 
@@ -201,7 +202,8 @@ def analyze_files(
 ) -> pd.DataFrame:
     """Analyse files and folders, resuming an interrupted run.
 
-    An image that fails is reported in its row, and the others go on.
+    An image that fails is reported in its row, and the others go on. So is an output that
+    fails; if that can be foreseen, it is also logged as a warning before the analysis.
 
     Parameters
     ----------
@@ -247,6 +249,8 @@ def analyze_files(
         _require_scale(jobs, model)
     else:
         check_pixel_size(pixel_size)
+    for message in foreseen_failures(jobs, formats):
+        logging.getLogger(__name__).warning(message)
     cache = Path(out, WORK_FOLDER, "cache")
     batch = Batch(settings, model, cache, pixel_size, single_cell, workers, scheduler)
     return write_outcomes(batch.run(jobs, progress), Path(out), formats, pixel_size)

@@ -134,10 +134,14 @@ def analyze(
             progress=progress,
         )
     failed = images["status"] == "failed"
-    for row in images[failed].itertuples():
+    incomplete = failed | (images["not_written"] != "")
+    for row in images[incomplete].itertuples():
         print(f"Failed: {row.image}: {row.message}", file=sys.stderr)
     for message, count in (
-        images.loc[~failed & (images["message"] != ""), "message"].value_counts().head(5).items()
+        images.loc[~incomplete & (images["message"] != ""), "message"]
+        .value_counts()
+        .head(5)
+        .items()
     ):
         print(f"Caution, {count} image(s): {message}", file=sys.stderr)
     print(
@@ -145,7 +149,7 @@ def analyze(
         f"{images['nucleated_cells'].sum():,} cells, "
         f"{images['malignant'].sum():,} called malignant. Results are in {out}.\n{NOTICE}"
     )
-    raise typer.Exit(int(failed.any()))
+    raise typer.Exit(int(incomplete.any()))
 
 
 @app.command()

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from PIL import Image
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QMessageBox
 
 import napari_sputum as sputum
 from napari_sputum.gui.file_menu import write_file
+from napari_sputum.gui.widgets.meanings import MeaningsDialog
 from napari_sputum.project.project import Project
 
 
@@ -144,6 +146,24 @@ def test_the_file_menu_writes_labels_and_reads_them_back_as_truth(
         layer.data > 0, result.labels()[0][: layer.data.shape[0], : layer.data.shape[1]] > 0
     )
     assert np.array_equal(user.wait().labels(), result.labels())
+
+
+def test_a_mask_is_imported_as_the_user_explains_it(user, folder, fields, tmp_path, monkeypatch):
+    nuclei = fields["a.png"].nuclei > 0
+    Image.fromarray(nuclei).save(tmp_path / "mask.png")
+
+    def answer(dialog):
+        assert not dialog.confirm.isEnabled()
+        dialog.choices["value 1"].setCurrentText("Nucleus")
+        return dialog.confirm.isEnabled()
+
+    monkeypatch.setattr(MeaningsDialog, "exec", answer)
+    monkeypatch.setattr(QMessageBox, "question", lambda *arguments: QMessageBox.StandardButton.Yes)
+    user.open(folder)
+    user.dock.paint.importer.bring(tmp_path / "mask.png")
+    user.wait()
+    assert np.array_equal(user.layers.get("ground truth").data, 1 + 2 * nuclei)
+    assert user.message == "Imported 1 painted area(s)."
 
 
 def test_the_file_menu_writes_every_other_format(user, folder, tmp_path):

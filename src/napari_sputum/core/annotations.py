@@ -67,6 +67,8 @@ class Annotations(Stored):
     specimen: str | None = None
     drawn: tuple[CellOutline, ...] = ()
     """Cells that a person outlined."""
+    all_drawn: bool = False
+    """Whether those are all the image's cells, so that no rerun adds one of the model's."""
     removed: tuple[tuple[float, float], ...] = ()
     """Nuclei of the model's that a person deleted or replaced."""
     verdicts: tuple[Verdict, ...] = ()
@@ -79,7 +81,9 @@ class Annotations(Stored):
 
     def same_cells(self, other: "Annotations") -> bool:
         """Whether the two differ only in ways that leave every outline as it is."""
-        mine, theirs = ((one.drawn, one.removed, one.pixel_size) for one in (self, other))
+        mine, theirs = (
+            (one.drawn, one.all_drawn, one.removed, one.pixel_size) for one in (self, other)
+        )
         return mine == theirs
 
     def painted(self, window: Box) -> Array:

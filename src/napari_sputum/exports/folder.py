@@ -58,6 +58,11 @@ class Exporter:
     def __init__(self, folder: OutputFolder) -> None:
         self.folder = folder
 
+    @staticmethod
+    def files_of(image: str) -> list[str]:
+        """The names of the files that it writes for each image."""
+        return []
+
     def add(self, outcome: Outcome, result: Result) -> None:
         """Take one analysed image."""
 

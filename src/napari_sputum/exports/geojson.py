@@ -44,5 +44,9 @@ def write_geojson(result: Result, path: Path) -> None:
 
 
 class Format(Exporter):
+    @staticmethod
+    def files_of(image: str) -> list[str]:
+        return [f"geojson/{image}.geojson"]
+
     def add(self, outcome: Outcome, result: Result) -> None:
-        write_geojson(result, self.folder.file(f"geojson/{outcome.name}.geojson"))
+        write_geojson(result, self.folder.file(*self.files_of(outcome.name)))

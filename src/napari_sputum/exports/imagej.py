@@ -45,13 +45,14 @@ def _roi(mask: Array, box: Box) -> ImagejRoi:
 
 def _rois(result: Result) -> Iterator[ImagejRoi]:
     outlines = result.cells.mapped(result.picture.grids.imagej).outlines
-    cells = zip(outlines, result.classes, result.reviewed_types, strict=True)
-    for number, (outline, name, cell_type) in enumerate(cells, 1):
+    noted = result.table[["call", "verdict"]].assign(cell_type=result.reviewed_types)
+    cells = zip(outlines, result.classes, noted.to_dict("records"), strict=True)
+    for number, (outline, name, notes) in enumerate(cells, 1):
         parts = outline.parts
         for kind, mask in (("cell", parts > 0), ("nucleus", parts == NUCLEUS)):
             roi = _roi(mask, outline.box)
             roi.name = f"{number} {kind} {name}".replace("/", "-").replace("\\", "-")
-            roi.props = f"cell_type: {' '.join(cell_type.split())}\n"
+            roi.props = "".join(f"{key}: {' '.join(text.split())}\n" for key, text in notes.items())
             roi.stroke_color = bytes.fromhex("ff" + colour_of(name)[1:])
             yield roi
 
@@ -62,5 +63,9 @@ def write_rois(result: Result, path: Path) -> None:
 
 
 class Format(Exporter):
+    @staticmethod
+    def files_of(image: str) -> list[str]:
+        return [f"imagej/{image}.zip"]
+
     def add(self, outcome: Outcome, result: Result) -> None:
-        write_rois(result, self.folder.file(f"imagej/{outcome.name}.zip"))
+        write_rois(result, self.folder.file(*self.files_of(outcome.name)))

@@ -77,6 +77,10 @@ def write_label_tiffs(result: Result, paths: list[Path], own_classes: Iterable[s
 
 
 class Format(Exporter):
+    @staticmethod
+    def files_of(image: str) -> list[str]:
+        return [f"labels/{image}.{kind}.tif" for kind in KINDS]
+
     def add(self, outcome: Outcome, result: Result) -> None:
-        paths = [self.folder.file(f"labels/{outcome.name}.{k}.tif") for k in KINDS]
+        paths = [self.folder.file(name) for name in self.files_of(outcome.name)]
         write_label_tiffs(result, paths, outcome.own_classes)

@@ -5,14 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import napari
-import numpy as np
 
 from napari_sputum import api
 from napari_sputum.analysis.result import Result
 from napari_sputum.core.atomic import set_aside
-from napari_sputum.core.cells import draw
 from napari_sputum.core.errors import InputError, NotAStain
-from napari_sputum.core.geometry import Box
 from napari_sputum.core.vocabulary import EXPORTS
 from napari_sputum.exports.coco import write_coco
 from napari_sputum.exports.geojson import write_geojson
@@ -23,8 +20,8 @@ from napari_sputum.exports.report import write_report
 from napari_sputum.gui.samples import LayerData
 from napari_sputum.gui.view.layer_data import OURS, layer_data
 from napari_sputum.io.images import PROJECT_FOLDER, images_at, open_picture, read_labels
-from napari_sputum.io.imports import PAIRED, read_truth
-from napari_sputum.io.readers.decoding import MAX_PLAIN_PIXELS
+from napari_sputum.io.imports.files import drawn_geojson
+from napari_sputum.io.imports.label_images import PAIRED
 from napari_sputum.io.tables import write_table
 
 Reader = Callable[[str], list[Any]]
@@ -88,14 +85,7 @@ def _read_labels(path: str) -> LayerData:
 
 
 def _read_geojson(path: str) -> LayerData:
-    imported = read_truth(Path(path), None)
-    outlines = [*imported.strokes, *imported.cells]
-    box = Box(0, 0, *np.max([outline.box[2:] for outline in outlines], axis=0).tolist())
-    if box.area > MAX_PLAIN_PIXELS:
-        raise InputError(
-            f"{Path(path).name} covers a slide. Use Import in the dock's Annotate tab."
-        )
-    return _as_truth(draw(outlines, np.arange(1, len(outlines) + 1), box)[0], Path(path))
+    return _as_truth(drawn_geojson(Path(path)), Path(path))
 
 
 def _result_of(attributes: dict[str, Any]) -> Result:

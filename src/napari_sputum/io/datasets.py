@@ -1,5 +1,7 @@
 """Reading a data set folder: `dataset.json`, `images/`, `masks/`, and a label or point table."""
 
+from collections import defaultdict
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,14 +11,19 @@ import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, BaseModel, StringConstraints
 
-from napari_sputum.core.errors import InputError, reading
+from napari_sputum.core.arrays import Array
+from napari_sputum.core.errors import InputError, check_known, reading
+from napari_sputum.core.json_files import read_json_object
 from napari_sputum.core.picture import Picture, check_pixel_size
 from napari_sputum.core.truth import UNKNOWN, LabelledImage, PixelTruth, with_calls
 from napari_sputum.core.vocabulary import UNSURE, CountsAs
 from napari_sputum.io.images import open_picture, read_labels
-from napari_sputum.io.tables import numbers, read_table
+from napari_sputum.io.tables import flags, numbers, read_table
 
 OTHER, CYTOPLASM, NUCLEUS, DEBRIS, UNLABELLED = 0, 1, 2, 3, 255
+COLUMNS = ["image", "group", "split", "label", "abnormal", "high_grade", "pixel_size_um"]
+COLUMNS += ["class", "cell_type", "slide_positive"]
+"""With `x` and `y`, those that are read. A table may have others."""
 
 
 class Description(BaseModel):
@@ -34,18 +41,22 @@ def read_dataset(
 ) -> list[LabelledImage]:
     """The labelled images of a data set folder; of one split, if it has splits."""
     with reading(folder / "dataset.json", "data set description"):
-        text = (folder / "dataset.json").read_text(encoding="utf-8-sig")
-        description = Description.model_validate_json(text)
+        content = read_json_object(folder / "dataset.json")
+        check_known(content, Description.model_fields, "key")
+        description = Description.model_validate(content)
     tables = [
         _read(path) for path in (folder / "labels.csv", folder / "points.csv") if path.exists()
     ]
     if not tables:
         raise InputError(f"{folder} has neither labels.csv nor points.csv.")
-    table = pd.concat(tables)
-    for column in ("split", "group"):
-        counts = table.groupby("image")[column].nunique()
-        if len(mixed := counts.index[counts > 1]):
+    table = pd.concat(tables, ignore_index=True)
+    for column in ("split", "group", "pixel_size_um"):
+        # It is enough that one of an image's rows says it.
+        given = table[column].mask(table[column] == "").groupby(table.image.to_numpy())
+        if len(mixed := (counts := given.nunique()).index[counts > 1]):
             raise InputError(f"The tables of {folder} give '{mixed[0]}' more than one {column}.")
+        table[column] = given.transform("first").fillna(0 if column == "pixel_size_um" else "")
+    _check_groups(set(table.group), folder)
     splits = sorted(set(table.split) - {""})
     if split is not None and splits:
         if split.lower() not in splits:
@@ -59,7 +70,7 @@ def read_dataset(
         if path is None:
             raise InputError(f"The tables of {folder} name the image '{name}', which is missing.")
         size = pixel_size or first.pixel_size_um or description.pixel_size_um
-        load = partial(_open, path, str(name), size)
+        load = partial(_open, path, str(name), size, rows[["x", "y", "line"]].to_numpy(float))
         placed = description.single_cell | rows.x.notna()
         columns = ["y", "x", "label", "high_grade", "kind"]
         marks = rows.loc[placed & ~rows.label.isin(["", UNSURE]), columns]
@@ -85,41 +96,65 @@ def read_dataset(
     return images
 
 
+def _check_groups(groups: set[str], folder: Path) -> None:
+    """As two groups, one patient could be in both the training and the test folds."""
+    spellings = defaultdict(list)
+    for group in sorted(groups):
+        spellings["".join(group.casefold().split())].append(f"'{group}'")
+    if alike := [" and ".join(names) for names in spellings.values() if len(names) > 1]:
+        raise InputError(
+            f"The tables of {folder} have groups that differ only in case or spaces: "
+            f"{'; '.join(alike[:5])}. Spell them alike if they are one, or rename one."
+        )
+
+
+def _check_columns(names: list[str]) -> None:
+    missing = [name for name in COLUMNS if name not in names]
+    for name in names:
+        if name not in COLUMNS and (meant := get_close_matches(name, missing, 1, cutoff=0.8)):
+            raise InputError(
+                f"the column '{name}' would be ignored; name it '{meant[0]}' if that is meant, "
+                "or else something less like it"
+            )
+
+
 def _read(path: Path) -> pd.DataFrame:
     table = read_table(path)
     with reading(path, "table"):
+        _check_columns(list(table.columns))
         texts = {name: table.get(name, "") for name in ("image", "group", "split", "label")}
-        out = pd.DataFrame(texts, dtype=str)
+        out = pd.DataFrame(texts, dtype=str).assign(line=table.index)
         if len(lines := out.index[out.image == ""]):
             raise InputError(f"line {lines[0]} names no image")
+        out["image"] = out.image.str.replace("\\", "/")
         out["split"], out["label"] = out.split.str.lower(), out.label.str.lower()
         has_points = path.name == "points.csv"
         for axis in "yx":
             out[axis] = numbers(table, axis) if has_points else np.nan
         if "label" not in table and ("abnormal" in table or has_points):
-            out["label"] = np.where(_flags(table, "abnormal"), "malignant", "benign")
-        out["high_grade"] = _flags(table, "high_grade") if "high_grade" in table else False
+            out["label"] = np.where(flags(table, "abnormal"), "malignant", "benign")
+        out["high_grade"] = flags(table, "high_grade") if "high_grade" in table else False
         kinds = table.get("class", table.get("cell_type", ""))
         out["kind"] = pd.Series(kinds, out.index, dtype=str).str.lower()
         if "slide_positive" in table:
-            out["kind"] = np.where(_flags(table, "slide_positive"), "positive", "negative")
-        sizes = table.reindex(columns=["pixel_size_um"], fill_value="").replace("", "0")
-        out["pixel_size_um"] = numbers(sizes, "pixel_size_um")  # 0: the data set's
+            out["kind"] = np.where(flags(table, "slide_positive"), "positive", "negative")
+        sizes = table[table.get("pixel_size_um", pd.Series("", table.index)) != ""]
+        out["pixel_size_um"] = numbers(sizes, "pixel_size_um") if len(sizes) else np.nan
         return out
 
 
-def _flags(table: pd.DataFrame, column: str) -> "pd.Series[bool]":
-    values = numbers(table, column)
-    if len(lines := table.index[~values.isin([0, 1])]):
-        line = lines[0]
-        raise InputError(f"line {line}: '{column}' must be 0 or 1, not {table.at[line, column]}")
-    return values == 1
-
-
-def _open(path: Path, name: str, pixel_size: float | None) -> Picture:
+def _open(path: Path, name: str, pixel_size: float | None, points: Array) -> Picture:
+    """`points` has the x, y and line of each of the image's rows."""
     picture = open_picture(path, name).scaled(pixel_size)
     if not picture.grids.file.is_identity:  # its points and masks would lie on another grid
         raise InputError(f"{path} has oblong pixels; a data set's images need square ones.")
+    height, width = picture.box.shape
+    if len(outside := points[((points[:, :2] < -0.5) | (points[:, :2] > (width, height))).any(1)]):
+        x, y, line = outside[0]
+        raise InputError(
+            f"Line {line:.0f} of points.csv has x = {x:g}, y = {y:g}, "
+            f"outside the {width} × {height} pixels of {path}."
+        )
     return picture
 
 

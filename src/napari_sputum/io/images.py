@@ -8,7 +8,7 @@ import contextlib
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -127,19 +127,45 @@ def open_picture(address: Path, name: str | None = None) -> Picture:
 
 
 def read_labels(path: Path, shape: tuple[int, int] | None = None) -> Array:
-    """A mask or label image, which must have this shape if one is given."""
+    """A mask or label image of numbers, which must have this shape if one is given."""
+    labels = read_label_image(path, [shape] if shape else [])
+    if labels.ndim > 2:
+        raise InputError(f"The label image {path} holds colours, where numbers are needed.")
+    return labels
+
+
+def read_label_image(path: Path, shapes: Sequence[tuple[int, int]]) -> Array:
+    """Whole numbers, or RGB(A) bytes unless they are grey; in one of these shapes, if any."""
     with reading(path, "label image"):
         if path.suffix.lower() in TIFF:
             with tifffile.TiffFile(path) as tiff:
-                _check_shape(tuple(n for n in tiff.series[0].shape if n > 1), shape)
-                return np.squeeze(tiff.asarray())
-        with Image.open(path) as image:
-            colours = len(image.getbands())
-            _check_shape(image.size[::-1] + ((colours,) if colours > 1 else ()), shape)
-            return np.array(image)
+                _check_shape(tuple(n for n in tiff.series[0].shape if n > 1), shapes)
+                pixels = np.squeeze(tiff.asarray())
+        else:
+            with Image.open(path) as image:
+                _check_shape(image.size[::-1], shapes)
+                pixels = np.array(image)  # of a palette, the indices
+        if pixels.ndim == 3:
+            return _without_idle_channels(pixels)
+        if pixels.dtype.kind == "f" and (pixels != pixels.round()).any():
+            raise InputError("it holds fractions, as a map of probabilities does, and not labels")
+        return pixels.astype(np.int32) if pixels.dtype.kind in "fb" else pixels
 
 
-def _check_shape(found: tuple[int, ...], wanted: tuple[int, int] | None) -> None:
-    if found != (wanted or found[:2]):
-        raise InputError(f"its shape is {found}, but the image's is {wanted or found[:2]}")
-    check_size(*found)
+def _check_shape(found: tuple[int, ...], wanted: Sequence[tuple[int, int]]) -> None:
+    plane = found[:2] if found[2:] in ((3,), (4,)) else found
+    if wanted and plane not in wanted:
+        raise InputError(f"its shape is {found}, but the image's is {wanted[0]}")
+    if len(plane) != 2:
+        raise InputError(f"its shape is {found}, which is not that of one plane")
+    check_size(*plane)
+
+
+def _without_idle_channels(pixels: Array) -> Array:
+    if pixels.shape[2] in (2, 4) and np.ptp(pixels[..., -1]) == 0:
+        pixels = pixels[..., :-1]
+    if (pixels == pixels[..., :1]).all():
+        return pixels[..., 0]
+    if pixels.dtype != np.uint8:
+        raise InputError("it has several channels; save each as an image of its own")
+    return pixels

@@ -1,7 +1,6 @@
 """`settings.json`: all that is needed to repeat a run."""
 
 import json
-from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,13 +8,13 @@ from napari_sputum import __version__
 from napari_sputum.core.archives import check_format
 from napari_sputum.core.atomic import write_text
 from napari_sputum.core.errors import InputError, reading
+from napari_sputum.core.json_files import read_json_object
 from napari_sputum.core.picture import check_pixel_size
 from napari_sputum.io.models import read_model
 from napari_sputum.models.bundle import FIRST_BUNDLE, Bundle
 from napari_sputum.stages.settings import Settings
 
 FORMAT = 2
-MAX_BYTES = 1_000_000
 
 
 class Recipe(NamedTuple):
@@ -47,11 +46,7 @@ def load_recipe(path: Path, given: Bundle | None = None, otherwise: Bundle | Non
     Settings that the file leaves out keep the bundle's defaults.
     """
     with reading(path, "settings file"):
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"it is larger than {MAX_BYTES:,} bytes")
-        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
-        if not isinstance(content, dict):
-            raise InputError("it does not hold a JSON object")
+        content = read_json_object(path)
         check_format(version := content.pop("format", FORMAT), FORMAT)
         about, source = content.pop("about", None), content.pop("bundle", None)
         size, model = content.pop("pixel_size_um", None), content.pop("model", None)
@@ -82,10 +77,3 @@ def load_recipe(path: Path, given: Bundle | None = None, otherwise: Bundle | Non
 def _names_first_networks(about: Any) -> bool:
     hashes = about.get("hashes", {}) if isinstance(about, dict) else {}
     return bool(hashes.get("patch.onnx") == Bundle.named(FIRST_BUNDLE).hashes["patch.onnx"])
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    counts = Counter(name for name, _ in pairs)
-    if repeated := [f"'{name}'" for name, count in counts.items() if count > 1]:
-        raise InputError(f"{' and '.join(repeated)} is given twice")
-    return dict(pairs)

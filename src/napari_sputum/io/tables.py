@@ -12,6 +12,7 @@ from napari_sputum.core.atomic import replacing
 from napari_sputum.core.errors import InputError, reading
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FLAG_WORDS = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
 MAX_TABLE_BYTES = 50_000_000
 
 
@@ -56,12 +57,23 @@ def numbers(table: pd.DataFrame, column: str) -> "pd.Series[float]":
     """A column of `read_table` as numbers, with decimal points or commas."""
     if column not in table:
         raise InputError(f"there is no column '{column}'")
-    text = table[column].str.lower().replace({"true": "1", "yes": "1", "false": "0", "no": "0"})
-    values = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
+    values = pd.to_numeric(table[column].str.replace(",", "."), errors="coerce").astype(float)
     if len(lines := table.index[~values.abs().lt(float("inf"))]):
         line = lines[0]
         raise InputError(f"line {line}: '{table.at[line, column]}' in '{column}' is not a number")
     return values
+
+
+def flags(table: pd.DataFrame, column: str) -> "pd.Series[bool]":
+    """A column of `read_table` that holds 1 or 0, true or false, or yes or no."""
+    if column not in table:
+        raise InputError(f"there is no column '{column}'")
+    text = table[column].str.lower().replace(FLAG_WORDS).str.replace(",", ".")
+    values = pd.to_numeric(text, errors="coerce")
+    if len(lines := table.index[~values.isin([0, 1])]):
+        line = lines[0]
+        raise InputError(f"line {line}: '{column}' must be 0 or 1, not '{table.at[line, column]}'")
+    return values == 1
 
 
 def _plain(value: str) -> str:

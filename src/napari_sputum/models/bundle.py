@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from napari_sputum.core.archives import check_format
 from napari_sputum.core.arrays import Array
 from napari_sputum.core.errors import InputError, check_known, reading
+from napari_sputum.core.json_files import read_json_object
 from napari_sputum.core.vocabulary import CELL_TYPES, LOG_ODDS, TUMOUR
 from napari_sputum.models.inference import run_network
 
@@ -100,7 +101,7 @@ class Bundle:
         with reading(folder, "bundle"):
             if not (folder / "manifest.json").is_file():
                 raise InputError("there is no manifest.json in it")
-            content = json.loads((folder / "manifest.json").read_bytes())
+            content = read_json_object(folder / "manifest.json")
             check_format(content.get("format"), FORMAT)
             manifest = Manifest.model_validate(content)
             files = [*sorted(folder.glob("*.onnx")), *sorted(folder.glob("*.npz"))]

@@ -1,19 +1,22 @@
 """Bringing label files in as the open image's ground truth."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from qtpy.QtCore import QObject, QTimer
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
-from napari_sputum.core.annotations import Annotations
 from napari_sputum.core.errors import InputError
+from napari_sputum.core.picture import Picture
 from napari_sputum.gui.panels.base import Panel
-from napari_sputum.gui.panels.classes import RESERVED, add_class, ask_for_call
+from napari_sputum.gui.panels.classes import MOST_CLASSES, RESERVED, add_class, ask_for_call
 from napari_sputum.gui.view.layer_data import OURS
-from napari_sputum.io.imports import adopt, read_truth_onto
+from napari_sputum.gui.widgets.meanings import MeaningsDialog
+from napari_sputum.io.imports.adoption import Adopted, adopt
+from napari_sputum.io.imports.files import IMAGES, JSON, ROIS, open_labels
+from napari_sputum.io.imports.meanings import Labels
 
 QUESTION = (
     "Did a person make or check these labels?\n\n"
@@ -28,39 +31,66 @@ class Importer(QObject):
         panel.viewer.layers.events.inserted.connect(self._layer_inserted)
 
     def choose(self) -> None:
-        kinds = "Labels (*.geojson *.json *.tif *.tiff *.png)"
-        if name := QFileDialog.getOpenFileName(self._panel, "Import ground truth", "", kinds)[0]:
-            self.bring(Path(name))
+        self._session.require_editor()
+        kinds = f"Labels ({' '.join(f'*{suffix}' for suffix in JSON + ROIS + IMAGES)})"
+        title = "Import ground truth: one file, or the label images of cells and of nuclei"
+        if names := QFileDialog.getOpenFileNames(self._panel, title, "", kinds)[0]:
+            self.bring(*map(Path, names))
 
     def _layer_inserted(self, event: Any) -> None:
         """The File menu's reader marks the layers that it makes."""
         if path := event.value.metadata.get(OURS, {}).get("truth"):
             QTimer.singleShot(0, self._panel.guarded(partial(self.bring, path)))
 
-    def bring(self, path: Path) -> None:
-        session, answers = self._session, QMessageBox.StandardButton
-        project, picture, before = session.require_editor().project, session.picture, session.notes
+    def bring(self, *paths: Path) -> None:
+        self._session.require_editor()
+        picture = self._session.picture
         assert picture
-        options = answers.Yes | answers.No | answers.Cancel
+        self._run(partial(open_labels, paths, picture), partial(self._ask, paths[0].name, picture))
+
+    def _run(self, work: Callable[[], Any], then: Callable[[Any], None]) -> None:
+        self._session.start_job(
+            "Importing", lambda _: work(), lambda done: self._panel.guarded(partial(then, done))()
+        )
+
+    def _ask(self, file_name: str, picture: Picture, labels: Labels) -> None:
+        session, buttons, meanings = self._session, QMessageBox.StandardButton, {}
+        if labels.questions:
+            dialog = MeaningsDialog(self._panel, file_name, labels.questions)
+            is_accepted, meanings = dialog.exec(), dialog.answers()
+            dialog.deleteLater()
+            if not is_accepted:
+                return
+        options = buttons.Yes | buttons.No | buttons.Cancel
         answer = QMessageBox.question(self._panel, "Import labels", QUESTION, options)
-        if answer == answers.Cancel:
+        if answer == buttons.Cancel:
             return
-        found = np.zeros((0, 2))
-        if result := session.result:
-            found = result.cells.centres[~result.cells.table["by_person"]]
+        if session.picture is not picture:
+            raise InputError("Another image was opened during the import. Import the file again.")
+        project, before = session.require_editor().project, session.notes
+        found = session.result.cells if session.result else None
 
-        def work(_: object) -> Annotations:
-            imported = read_truth_onto(path, picture.grids)
-            return adopt(imported, before, picture.box, found, answer == answers.Yes)
+        def work() -> Adopted:
+            return adopt(labels.imported(meanings), before, picture, found, answer == buttons.Yes)
 
-        def store(notes: Annotations) -> None:
+        def store(adopted: Adopted) -> None:
             if project.annotations(picture) is not before:
                 raise InputError("The image was edited during the import. Import the file again.")
-            labels = {verdict.label for verdict in notes.verdicts}
-            for name in sorted(labels - {*RESERVED, *project.state.classes}):
-                add_class(session, name, ask_for_call(self._panel, name))
-            session.edit(notes, picture)
+            self._add_classes({verdict.label for verdict in adopted.annotations.verdicts})
+            session.edit(adopted.annotations, picture)
+            session.message.emit(adopted.summary)
 
-        session.start_job(
-            "Importing", work, lambda notes: self._panel.guarded(partial(store, notes))()
-        )
+        self._run(work, store)
+
+    def _add_classes(self, names: set[str]) -> None:
+        """All that are new, or none."""
+        own = self._session.workspace.classes
+        new = sorted(names - {*RESERVED, *own})
+        if len(own) + len(new) > MOST_CLASSES:
+            raise InputError(
+                f"The file has {len(new)} new classes, and the project has room for "
+                f"{MOST_CLASSES - len(own)}: {', '.join(new[:20])}."
+            )
+        calls = {name: ask_for_call(self._panel, name) for name in new}
+        for name, call in calls.items():
+            add_class(self._session, name, call)

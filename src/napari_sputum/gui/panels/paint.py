@@ -65,7 +65,7 @@ class PaintPanel(Panel):
             "Accept draft", self._accept, "You have checked the draft: it becomes ground truth."
         )
         bring = self.button(
-            "Import…", self.importer.choose, "Read label images or GeoJSON as ground truth."
+            "Import…", self.importer.choose, "Read masks, or labels from QuPath, ImageJ and others."
         )
         self.add(
             text("Pick a class and paint. What is unpainted counts as unknown."),

@@ -9,7 +9,7 @@ import pandas as pd
 from napari_sputum.batch.runs import Outcome
 from napari_sputum.core.cells import Cells
 from napari_sputum.core.picture import Picture
-from napari_sputum.exports.outcomes import write_outcomes
+from napari_sputum.exports.outcomes import foreseen_failures, write_outcomes
 from napari_sputum.gui.state.runner import Request
 from napari_sputum.gui.state.session import Session
 
@@ -89,14 +89,19 @@ def export(session: Session, names: list[str], out: Path, formats: list[str]) ->
     """Write what `napari-sputum analyze` writes. Images that are not yet analysed are analysed."""
     if not _has_scale(session):
         return
-    outcomes = _outcomes(session, names)
+    outcomes, jobs = _outcomes(session, names), session.results.snapshot().jobs(names)
 
     def done(images: pd.DataFrame) -> None:
         failed = images.loc[images["status"] == "failed", "message"].tolist()
+        lacking = images.loc[images["not_written"] != "", "message"].tolist()
+        rest = f" {len(lacking)} lack an output. The first: {lacking[0]}" if lacking else ""
         session.message.emit(
-            f"Exported {len(images) - len(failed)} image(s) to {out}.{_failures(failed)}"
+            f"Exported {len(images) - len(failed)} image(s) to {out}.{_failures(failed)}{rest}"
         )
 
-    session.start_job(
-        "Exporting", lambda request: write_outcomes(outcomes(request), out, formats), done
-    )
+    def work(request: Request) -> pd.DataFrame:
+        if foreseen := foreseen_failures(jobs, formats):
+            request.deliver(session.message.emit, foreseen[0])
+        return write_outcomes(outcomes(request), out, formats)
+
+    session.start_job("Exporting", work, done)

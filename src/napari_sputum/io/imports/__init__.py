@@ -1,0 +1,1 @@
+"""Label files, read as ground truth: `files.open_labels`, then `adoption.adopt`."""
