@@ -12,6 +12,7 @@ import napari_sputum as sputum
 from napari_sputum.core.archives import read_archive, write_archive
 from napari_sputum.io.datasets import read_dataset
 from napari_sputum.io.settings_files import load_recipe
+from napari_sputum.io.tables import numbers, read_table
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.project.project import Project
 
@@ -150,6 +151,10 @@ def test_a_table_from_excel_reads_as_a_clean_one(dataset, tmp_path, text):
         (CLEAN.replace("group", "Groups"), "column 'groups' would be ignored; name it 'group'"),
         (CLEAN.replace(",a,", ",Smith,").replace(",b,", ",smith,"), "'Smith' and 'smith'"),
         (CLEAN.replace("30", "721"), "Line 3 of points.csv has x = 721, y = 40.25, outside"),
+        (CLEAN.replace("30", '"1,030"'), "line 3: '1,030' in 'x' may have decimals or thousands"),
+        (CLEAN.replace("b,train", "b,trian"), "split 'trian' beside 'train'"),
+        ("image,x,y,label\n0.png,1,2,\n", "line 2 has neither 'label' nor 'abnormal'"),
+        ("image,x,y,label\n", "name no image"),
         (CLEAN.replace("20", "-3"), "Line 2 of points.csv"),
     ],
 )
@@ -173,10 +178,24 @@ def test_a_key_that_would_be_ignored_is_named(tmp_path, text, cause):
         read_dataset(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('image,x\na,"1,100.25"\nb,1.125', [1100.25, 1.125]),
+        ("image;x\na;1.100,25\nb;1\xa0100,25\nc;\uff11\uff12", [1100.25, 1100.25, 12]),
+        ("image;x\na;40,125", [40.125]),
+    ],
+)
+def test_numbers_are_read_as_spreadsheets_group_them(tmp_path, text, expected):
+    (tmp_path / "a.csv").write_text(text, encoding="utf-8")
+    assert numbers(read_table(tmp_path / "a.csv"), "x").tolist() == expected
+
+
 def test_points_take_their_group_split_and_size_from_the_table_of_images(dataset, tmp_path):
     folder = shutil.copytree(dataset, tmp_path / "set")
-    (folder / "labels.csv").write_text("image,group,split,pixel_size_um\n0.png,a,test,0.3\n")
-    (folder / "points.csv").write_text("image,x,y,label\n0.png,1,2,benign\n")
+    (folder / "labels.csv").write_text("image,group,split,pixel_size_um\n0 a.png,a,test,0.3\n")
+    (folder / "points.csv").write_text("image,x,y,label\n0\xa0a.png,1,2,benign\n", encoding="utf-8")
+    (folder / "images" / "0.png").rename(folder / "images" / "0 a.png")
     (image,) = read_dataset(folder, "test")
     assert (image.group, image.open().pixel_size, len(image.marks)) == ("a", 0.3, 1)
 

@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
-from pydantic import AfterValidator, BaseModel, StringConstraints
+from pydantic import AfterValidator, BaseModel, BeforeValidator
 
 from napari_sputum.core.arrays import Array
 from napari_sputum.core.errors import InputError, check_known, reading
@@ -18,12 +18,20 @@ from napari_sputum.core.picture import Picture, check_pixel_size
 from napari_sputum.core.truth import UNKNOWN, LabelledImage, PixelTruth, with_calls
 from napari_sputum.core.vocabulary import UNSURE, CountsAs
 from napari_sputum.io.images import open_picture, read_labels
-from napari_sputum.io.tables import flags, numbers, read_table
+from napari_sputum.io.tables import flags, keywords, numbers, read_table
 
 OTHER, CYTOPLASM, NUCLEUS, DEBRIS, UNLABELLED = 0, 1, 2, 3, 255
+NO_BREAK_SPACE = "\xa0"
 COLUMNS = ["image", "group", "split", "label", "abnormal", "high_grade", "pixel_size_um"]
 COLUMNS += ["class", "cell_type", "slide_positive"]
 """With `x` and `y`, those that are read. A table may have others."""
+
+
+def _keyword(value: object) -> object:
+    return normalize("NFC", value).strip().lower() if isinstance(value, str) else value
+
+
+AnyCase = BeforeValidator(_keyword)
 
 
 class Description(BaseModel):
@@ -31,9 +39,9 @@ class Description(BaseModel):
 
     pixel_size_um: Annotated[float, AfterValidator(check_pixel_size)] | None = None
     single_cell: bool = False
-    masks_mark: list[Literal["cytoplasm", "nucleus"]] = []
+    masks_mark: list[Annotated[Literal["cytoplasm", "nucleus"], AnyCase]] = []
     complete: bool = True
-    classes: dict[Annotated[str, StringConstraints(to_lower=True)], CountsAs] = {}
+    classes: dict[Annotated[str, AnyCase], Annotated[CountsAs, AnyCase]] = {}
 
 
 def read_dataset(
@@ -50,6 +58,11 @@ def read_dataset(
     if not tables:
         raise InputError(f"{folder} has neither labels.csv nor points.csv.")
     table = pd.concat(tables, ignore_index=True)
+    if table.empty:
+        raise InputError(f"The tables of {folder} name no image.")
+    for pasted in table.image[table.image.str.contains(NO_BREAK_SPACE)].unique():
+        if not (folder / "images" / pasted).exists():
+            table.loc[table.image == pasted, "image"] = pasted.replace(NO_BREAK_SPACE, " ")
     for column in ("split", "group", "pixel_size_um"):
         # It is enough that one of an image's rows says it.
         given = table[column].mask(table[column] == "").groupby(table.image.to_numpy())
@@ -58,6 +71,7 @@ def read_dataset(
         table[column] = given.transform("first").fillna(0 if column == "pixel_size_um" else "")
     _check_groups(set(table.group), folder)
     splits = sorted(set(table.split) - {""})
+    _check_splits(splits, folder)
     if split is not None and splits:
         if split.lower() not in splits:
             raise InputError(f"{folder} has no split '{split}', only {', '.join(splits)}.")
@@ -108,6 +122,22 @@ def _check_groups(groups: set[str], folder: Path) -> None:
         )
 
 
+def _check_splits(splits: list[str], folder: Path) -> None:
+    """An image with a misspelt split would be left out of both training and evaluation."""
+    usual = [name for name in ("train", "test") if name in splits]
+    for name in splits:
+        is_variant = any(mark in name for mark in "0123456789_-")  # such as test2
+        if (
+            name not in usual
+            and not is_variant
+            and (meant := get_close_matches(name, usual, 1, 0.7))
+        ):
+            raise InputError(
+                f"The tables of {folder} have the split '{name}' beside '{meant[0]}'. "
+                "Spell them alike if they are one, or rename it."
+            )
+
+
 def _check_columns(names: list[str]) -> None:
     missing = [name for name in COLUMNS if name not in names]
     for name in names:
@@ -127,12 +157,20 @@ def _read(path: Path) -> pd.DataFrame:
         if len(lines := out.index[out.image == ""]):
             raise InputError(f"line {lines[0]} names no image")
         out["image"] = out.image.str.replace("\\", "/")
-        out["split"], out["label"] = out.split.str.lower(), out.label.str.lower()
+        out["split"], out["label"] = keywords(out, "split"), out.label.str.lower()
         has_points = path.name == "points.csv"
         for axis in "yx":
             out[axis] = numbers(table, axis) if has_points else np.nan
-        if "label" not in table and ("abnormal" in table or has_points):
-            out["label"] = np.where(flags(table, "abnormal"), "malignant", "benign")
+        is_blank = out.label == ""
+        if "abnormal" in table:
+            # Beside `label`, it speaks only where that is silent.
+            rows = table[is_blank & ((table["abnormal"] != "") | ("label" not in table))]
+            out.loc[rows.index, "label"] = np.where(flags(rows, "abnormal"), "malignant", "benign")
+        if has_points and len(lines := out.index[out.label == ""]):
+            raise InputError(
+                f"line {lines[0]} has neither 'label' nor 'abnormal'; "
+                f"give the label {UNSURE} to leave a point out"
+            )
         out["high_grade"] = flags(table, "high_grade") if "high_grade" in table else False
         kinds = table.get("class", table.get("cell_type", ""))
         out["kind"] = pd.Series(kinds, out.index, dtype=str).str.lower()

@@ -67,11 +67,21 @@ def load_recipe(path: Path, given: Bundle | None = None, otherwise: Bundle | Non
         origin = Bundle.named(FIRST_BUNDLE) if version == 1 else own or bundle
         return Recipe(
             Settings.for_bundle(origin).overlaid(content).carried_over(origin, bundle),
-            None if size is None else check_pixel_size(float(size)),
+            _pixel_size(size),
             single_cell,
             model and path.parent / model,
             bundle,
         )
+
+
+def _pixel_size(stated: object) -> float | None:
+    if stated is None:
+        return None
+    try:
+        size = float(str(stated))
+    except ValueError as error:
+        raise InputError(f"pixel_size_um must be a number such as 0.25, not {stated}") from error
+    return check_pixel_size(size)
 
 
 def _names_first_networks(about: Any) -> bool:

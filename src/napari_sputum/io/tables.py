@@ -13,6 +13,8 @@ from napari_sputum.core.errors import InputError, reading
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 FLAG_WORDS = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
+THOUSANDS = r"-?[1-9]\d{0,2}[.,]\d{3}"
+"""A number that may have three decimals, or a mark after its thousands."""
 MAX_TABLE_BYTES = 50_000_000
 
 
@@ -49,15 +51,33 @@ def read_table(path: Path) -> pd.DataFrame:
             for line, row in rows.items():
                 header = [name.lower().replace(" ", "_") for name in row]
                 if "image" in header and len(header) > 1:
-                    return _frame(header, {n: r for n, r in rows.items() if n > line and any(r)})
+                    table = _frame(header, {n: r for n, r in rows.items() if n > line and any(r)})
+                    table.attrs["separator"] = separator
+                    return table
         raise InputError("no row names a column 'image' beside others")
+
+
+def keywords(table: pd.DataFrame, column: str) -> "pd.Series[str]":
+    """A column of `read_table` in lower case, and with plain letters for full-width ones."""
+    if column not in table:
+        raise InputError(f"there is no column '{column}'")
+    return table[column].str.normalize("NFKC").str.lower()
 
 
 def numbers(table: pd.DataFrame, column: str) -> "pd.Series[float]":
     """A column of `read_table` as numbers, with decimal points or commas."""
-    if column not in table:
-        raise InputError(f"there is no column '{column}'")
-    values = pd.to_numeric(table[column].str.replace(",", "."), errors="coerce").astype(float)
+    text = keywords(table, column).str.replace(r"(?<=\d)[ '](?=\d{3}\b)", "", regex=True)
+    text = text.str.replace(r",(?=\d{3}\.)|\.(?=\d{3},)", "", regex=True)  # 1,234.5 and 1.234,5
+    is_unclear, has_comma = text.str.fullmatch(THOUSANDS), text.str.contains(",")
+    uses_commas = (has_comma & ~is_unclear).any() or (
+        has_comma.any() and table.attrs["separator"] == ";"
+    )
+    if len(lines := table.index[is_unclear & (has_comma != uses_commas)]):
+        raise InputError(
+            f"line {lines[0]}: '{text[lines[0]]}' in '{column}' may have decimals or thousands; "
+            "write the column with decimal points and no other mark"
+        )
+    values = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
     if len(lines := table.index[~values.abs().lt(float("inf"))]):
         line = lines[0]
         raise InputError(f"line {line}: '{table.at[line, column]}' in '{column}' is not a number")
@@ -66,9 +86,7 @@ def numbers(table: pd.DataFrame, column: str) -> "pd.Series[float]":
 
 def flags(table: pd.DataFrame, column: str) -> "pd.Series[bool]":
     """A column of `read_table` that holds 1 or 0, true or false, or yes or no."""
-    if column not in table:
-        raise InputError(f"there is no column '{column}'")
-    text = table[column].str.lower().replace(FLAG_WORDS).str.replace(",", ".")
+    text = keywords(table, column).replace(FLAG_WORDS).str.replace(",", ".")
     values = pd.to_numeric(text, errors="coerce")
     if len(lines := table.index[~values.isin([0, 1])]):
         line = lines[0]

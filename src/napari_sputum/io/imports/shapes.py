@@ -120,7 +120,8 @@ def _on_picture(shapes: list[Shape], grid: GridMap, skipped: Counter[str]) -> li
         return shapely.transform(geometry, lambda xy: grid.inverse.corners(xy[:, ::-1])[:, ::-1])
 
     def lie_in(shape: tuple[int, int], geometries: list[shapely.Geometry]) -> list[bool]:
-        return list(shapely.intersects(shapely.box(0, 0, shape[1], shape[0]), geometries))
+        shapely.prepare(image := shapely.box(0, 0, shape[1], shape[0]))
+        return list(shapely.intersects(image, geometries))
 
     drawn = [shape.geometry for shape in shapes]
     outside = len(drawn) - sum(lie_in(grid.shape, drawn))
