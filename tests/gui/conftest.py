@@ -1,5 +1,4 @@
 import napari
-import numpy as np
 import pytest
 from napari.settings import NapariSettings
 from qtpy.QtCore import QPoint, Qt
@@ -68,23 +67,27 @@ class User:
         if pixel_size and self.session.picture.pixel_size is None:
             box = self.dock.scale.size_box
             box.selectAll()
-            self.qtbot.keyClicks(box, box.locale().toString(pixel_size))
+            self.qtbot.keyClicks(box, str(pixel_size))
             self.qtbot.keyClick(box, Qt.Key.Key_Enter)
         return self.click(self.dock.status.analyze)
 
+    @property
+    def canvas(self):
+        return self.viewer.window._qt_viewer.canvas.native
+
+    def on_canvas(self, point):
+        """Where the renderer draws a (row, column) point of the image."""
+        canvas = self.viewer.window._qt_viewer.canvas
+        layer = self.layers.get("calls")  # in the picture's own pixels, even on a slide
+        layer = self.layers.image if layer is None else layer
+        drawn = canvas.layer_to_visual[layer].node.get_transform("visual", "canvas")
+        x, y, _, w = drawn.map([point[axis] for axis in layer._slice_input.displayed[::-1]])
+        return QPoint(round(x / w), round(y / w))
+
     def drag(self, start, end=None):
         """Between two (row, column) points of the image."""
-        canvas, camera = self.viewer.window._qt_viewer.canvas.native, self.viewer.scene.camera
-        start, end = (
-            canvas.rect().center()
-            + QPoint(
-                *((np.array(self.layers.to_world(*at)) - camera.center[-2:]) * camera.zoom)
-                .round()
-                .astype(int)[::-1]
-                .tolist()
-            )
-            for at in (start, start if end is None else end)
-        )
+        canvas = self.canvas
+        start, end = self.on_canvas(start), self.on_canvas(start if end is None else end)
         self.qtbot.mousePress(canvas, Qt.MouseButton.LeftButton, pos=start)
         if start != end:
             self.qtbot.wait(20)

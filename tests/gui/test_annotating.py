@@ -74,9 +74,9 @@ def test_after_painting_a_click_in_review_selects_and_the_arrows_work(user, fold
     user.tab("Review")
     user.drag(result.cells.centres[result.table.score.idxmax()])
     assert not user.session.notes.painting
-    assert user.dock.review.gallery.current == 0
+    assert user.dock.review.cells.current == 0
     user.qtbot.keyClick(user.viewer.window._qt_viewer.canvas.native, Qt.Key.Key_Right)
-    assert user.dock.review.gallery.current == 1
+    assert user.dock.review.cells.current == 1
 
 
 def test_a_draft_counts_only_once_accepted(user, folder):
@@ -175,4 +175,6 @@ def test_the_file_menu_writes_every_other_format(user, folder, tmp_path):
     assert len(list((tmp_path / "out").glob("a.*"))) == 7
     assert (tmp_path / "out" / "a" / "dataset" / "dataset.json").exists()
     with pytest.raises(sputum.InputError, match="Select the"):
-        write_file("mask.geojson", *user.layers.get("cell mask").as_layer_data_tuple()[:2])
+        write_file(
+            str(tmp_path / "mask.geojson"), *user.layers.get("cell mask").as_layer_data_tuple()[:2]
+        )

@@ -202,7 +202,7 @@ def test_the_pixel_size_is_asked_once_and_an_assumed_one_is_marked(user, folder,
     assert user.press(".").picture.name == "b.png"
     assert "assumed" in user.dock.notices.cautions.text()
     assert not user.dock.scale.question.isVisible()
-    monkeypatch.setattr(QInputDialog, "getDouble", lambda *arguments: (150.0, True))
+    monkeypatch.setattr(QInputDialog, "exec", lambda dialog: dialog.setDoubleValue(150) or True)
     user.dock.scale._measure()
     picture = user.drag((100, 100), (100, 600)).picture
     assert (picture.pixel_size, picture.scale_source) == (pytest.approx(0.3, rel=0.01), "user")

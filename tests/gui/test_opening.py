@@ -4,20 +4,46 @@ import numpy as np
 import pytest
 import tifffile
 from declaring import blurred, write_ome, write_tiff
+from napari._qt.dialogs.qt_reader_dialog import QtReaderDialog
+from napari.settings import get_settings
+from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
+from qtpy.QtGui import QDropEvent
 
 from napari_sputum.core import picture
 from napari_sputum.gui.file_menu import find_reader
+from napari_sputum.gui.view.reader_choice import prefer_our_reader
 
 
-def test_the_reader_declines_grey_and_fluorescent_files(tmp_path, field):
-    dark = (255 - field.rgb) * np.uint8([0, 1, 1]) // 2
+def test_each_file_finds_its_reader_without_a_question(user, tmp_path, field, monkeypatch):
+    monkeypatch.setattr(picture, "FIELD_PIXELS", 10_000)
+    monkeypatch.setattr(QtReaderDialog, "get_user_choices", lambda _: pytest.fail("asked"))
+    rgb, layers = field.rgb[:192, :256], user.viewer.layers
+    dark = (255 - rgb) * np.uint8([0, 1, 1]) // 2
     write_ome(tmp_path / "dark.ome.tif", {"dark": [dark]})
-    tifffile.imwrite(tmp_path / "grey.ome.tif", field.rgb[..., 1])
-    write_ome(tmp_path / "two.ome.tif", {"dark": [dark], "stained": [field.rgb]})
-    assert find_reader(str(tmp_path / "dark.ome.tif")) is None
-    assert find_reader(str(tmp_path / "grey.ome.tif")) is None
-    layers = find_reader(path := str(tmp_path / "two.ome.tif"))(path)
-    assert [options["name"] for _, options, _ in layers] == ["two.ome.tif#1", "two.ome.tif#2"]
+    tifffile.imwrite(tmp_path / "grey.ome.tif", rgb[..., 1])
+    write_ome(tmp_path / "slide.ome.tif", {"stained": [rgb]})
+    write_ome(tmp_path / "two.ome.tif", {"dark": [dark], "stained": [rgb]})
+    (tmp_path / "series").mkdir()
+    tifffile.imwrite(tmp_path / "series" / "1.tif", rgb[..., 1])
+    user.dock.hide()  # or it would try to open them too
+    for name in ("dark.ome.tif", "grey.ome.tif", "series"):
+        (ours,) = user.viewer.open(tmp_path / name, plugin=None)
+        (naparis,) = user.viewer.open(tmp_path / name, plugin="napari")
+        assert np.array_equal(ours.data, naparis.data)
+    layers.clear()
+    dropped = QMimeData()
+    dropped.setUrls([QUrl.fromLocalFile(str(tmp_path / f"{n}.ome.tif")) for n in ("dark", "slide")])
+    buttons = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+    drop = QDropEvent(QPointF(9, 9), Qt.DropAction.CopyAction, dropped, *buttons)
+    user.viewer.window._qt_viewer.dropEvent(drop)
+    assert [layer.multiscale for layer in layers] == [False, True]
+    assert not isinstance(layers[1].data[0], np.ndarray)  # it is read as it is looked at
+    scenes = find_reader(path := str(tmp_path / "two.ome.tif"))(path)
+    assert [options["name"] for _, options, _ in scenes] == ["two.ome.tif#1", "two.ome.tif#2"]
+
+    get_settings().plugins.extension2reader = {"*.tif": "napari"}
+    prefer_our_reader()
+    assert user.viewer.open(tmp_path / "slide.ome.tif", plugin=None)[0].multiscale is False
 
 
 def test_a_reviewer_focuses_through_the_planes_and_the_outlines_stay(

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import tifffile
@@ -7,6 +9,7 @@ from qtpy.QtWidgets import QFileDialog, QPushButton
 import napari_sputum as sputum
 from napari_sputum.analysis import pipeline
 from napari_sputum.core import picture
+from napari_sputum.gui.file_menu import write_file
 from napari_sputum.gui.panels.base import end_session
 from napari_sputum.gui.panels.classes import add_class
 
@@ -24,10 +27,14 @@ def listed(review, column):
     return review.cells.columns[column][review.cells.order]
 
 
+def tile(review, position):
+    return review.gallery.visualRect(review.gallery.model().index(position, 0)).center()
+
+
 def test_the_gallery_ranks_and_filters(user, review, fields):
     assert set(listed(review, "image")) == set(fields)
     assert np.all(np.diff(listed(review, "score")[listed(review, "call") != "debris"]) <= 0)
-    assert len(review.gallery.thumbnails) >= 8
+    assert None not in map(review.gallery.thumbnails.at, range(8))
     user.choose(review.order, "Most uncertain")
     odds = np.log(listed(review, "score") / (1 - listed(review, "score")))
     threshold = user.session.settings.classification.threshold
@@ -46,17 +53,17 @@ def test_gallery_canvas_table_and_plot_share_one_selection(user, review):
         image, y, x = review.cells.selection_at(position)
         assert user.session.picture.name == image
         assert user.layers.get("selected cell").data.tolist() == [[y, x]]
-        assert review.gallery.current == review.scatter.plot.current == position
-        assert [index.row() for index in review.table.selectionModel().selectedRows()] == [position]
+        assert review.cells.current == position
+        view = review.pages.currentWidget()
+        if view is not review.scatter:
+            assert [index.row() for index in view.selectionModel().selectedRows()] == [position]
         assert review.ranges.values["nc_ratio"] == review.cells.value(position, "nc_ratio")
         assert review.curvature.values.max() == pytest.approx(
             review.cells.value(position, "curvature_deg")
         )
 
     elsewhere = int(np.flatnonzero(listed(review, "image") != "a.png")[0])
-    user.qtbot.mouseClick(
-        review.gallery.viewport(), LEFT, pos=review.gallery.place_of(elsewhere).center()
-    )
+    user.qtbot.mouseClick(review.gallery.viewport(), LEFT, pos=tile(review, elsewhere))
     selected_everywhere(elsewhere)
     assert user.viewer.scene.camera.center[-2:] == pytest.approx(
         review.cells.selection_at(elsewhere)[1:]
@@ -82,6 +89,71 @@ def test_gallery_canvas_table_and_plot_share_one_selection(user, review):
     selected_everywhere(here)
 
 
+def test_many_cells_get_one_verdict_and_one_undo(user, review, monkeypatch):
+    def click(position, modifier=Qt.KeyboardModifier.NoModifier):
+        user.qtbot.mouseClick(review.gallery.viewport(), LEFT, modifier, tile(review, position))
+        user.wait()
+
+    def judged():
+        return np.flatnonzero(listed(review, "verdict") != "").tolist()
+
+    click(1)
+    click(5, Qt.KeyboardModifier.ShiftModifier)
+    click(3, Qt.KeyboardModifier.ControlModifier)
+    click(7, Qt.KeyboardModifier.ControlModifier)
+    assert review.about.text().startswith("5 cells selected")
+    user.press("d")
+    assert (judged(), review.cells.current, review.cells.selected_count) == ([1, 2, 4, 5, 7], 8, 1)
+    assert len(set(listed(review, "image")[judged()])) > 1
+    user.undo()
+    assert judged() == []
+
+    user.press("a", Qt.KeyboardModifier.ControlModifier)
+    assert review.cells.selected_count == len(review.cells)
+    user.choose(review.filter, "Called benign")
+    user.press("u")
+    user.choose(review.filter, "All cells")
+    assert judged() == np.flatnonzero(listed(review, "call") == "benign").tolist() != []
+    user.undo()
+
+    user.choose(review.view, "Scatter plot")
+    plot, dots = review.scatter.plot, review.scatter.plot.dots()
+    edge = int(np.median(dots[:, 0])) + 3
+    corners = [(edge, 1), (edge, plot.height() - 1), (1, plot.height() - 1)]
+    user.qtbot.mousePress(plot, LEFT, pos=QPoint(1, 1))
+    for corner in corners:
+        user.qtbot.mouseMove(plot, QPoint(*corner))
+    user.qtbot.mouseRelease(plot, LEFT, pos=QPoint(*corners[-1]))
+    caught = np.flatnonzero(review.cells.is_selected).tolist()
+    assert {*np.flatnonzero(dots[:, 0] < edge - 1)} <= {*caught}
+    assert dots[caught, 0].max() < edge < dots[:, 0].max()
+    user.choose(review.view, "Table")
+    assert sorted(index.row() for index in review.table.selectionModel().selectedRows()) == caught
+    monkeypatch.setattr("napari_sputum.gui.panels.review.MOST_AT_ONCE", len(caught) - 1)
+    user.press("b")
+    assert (judged(), "at most" in user.message) == ([], True)
+    user.viewer.reset_view()
+    user.drag(user.session.selection[1:])  # on the canvas, one of them is selected alone
+    user.press("b")
+    assert len(judged()) == 1
+
+
+def test_the_gallery_touches_only_the_cells_on_view(user, folder, monkeypatch):
+    result, review, touched = user.open(folder), user.dock.review, set()
+    user.tab("Review")
+    many = result.cells.take(np.arange(5000) % len(result.cells))
+    value = review.cells.value
+    monkeypatch.setattr(review.cells, "value", lambda at, name: touched.add(at) or value(at, name))
+    review.cells.load([dataclasses.replace(result, cells=many).scored()])
+    review.gallery.selectAll()
+    review.gallery.scrollToBottom()
+    user.wait()
+    assert 4999 in touched
+    assert len(touched) < 100
+    first, below = tile(review, 0), tile(review, review.gallery.across)
+    assert (below.x(), below.y() > first.y()) == (first.x(), True)
+
+
 def test_verdicts_teach_the_model_and_everything_returns_on_reopening(user, review, folder):
     user.click(review.retrain)
     assert "no verdicts yet" in user.message
@@ -98,7 +170,7 @@ def test_verdicts_teach_the_model_and_everything_returns_on_reopening(user, revi
             user.click(review.retrain)
             assert "So far: 2 macrophage" in user.message
             assert user.session.model.adapter is None
-    assert review.gallery.current == 14
+    assert review.cells.current == 14
     expected = [call.replace("malignant", "macrophage") for call in calls]
     assert listed(review, "verdict")[:15].tolist() == [*expected, ""]
     before = user.session.result.table.score.max()
@@ -173,7 +245,7 @@ def test_a_slide_is_previewed_screened_and_reviewed(user, tmp_path, monkeypatch)
     assert 0 < len(preview.cells) < len(whole.cells)
     assert "Part of the slide" in user.dock.status.summary.text()
     with pytest.raises(sputum.InputError, match="Only part of the slide"):
-        user.session.live.whole_result()
+        write_file(str(tmp_path / "a.csv"), *user.layers.get("cells").as_layer_data_tuple()[:2])
     region = user.viewer.add_shapes([[(100, 50), (500, 400)]], shape_type="rectangle")
     assert user.click(user.dock.status.analyze).cells.centres.max(axis=0).tolist() <= [500, 400]
     user.viewer.layers.remove(region)

@@ -26,8 +26,10 @@ def judge(result: Result, notes: Annotations, rows: list[int], label: str | None
         for y, x in [cells.centres[row].tolist()]
         if label
     ]
-    on = result.verdict_rows(notes)
-    others = [verdict for verdict, row in zip(notes.verdicts, on, strict=True) if row not in rows]
+    is_replaced = np.isin(result.verdict_rows(notes), rows)
+    others = [
+        one for one, replaced in zip(notes.verdicts, is_replaced, strict=True) if not replaced
+    ]
     return notes.replace(verdicts=(*others, *fresh))
 
 

@@ -110,7 +110,7 @@ class SputumDock(Docked):
 
     def step(self, by: int) -> None:
         self.images.setCurrentIndex((self.images.currentIndex() + by) % self.images.count())
-        self.session.selection = None
+        self.session.select(None)
         self.session.open_image(self.images.currentText())
 
     def _open_folder(self) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import napari
+import npe2
 
 from napari_sputum import api
 from napari_sputum.analysis.result import Result
@@ -19,6 +20,8 @@ from napari_sputum.exports.png import write_label_pngs
 from napari_sputum.exports.report import write_report
 from napari_sputum.gui.samples import LayerData
 from napari_sputum.gui.view.layer_data import OURS, layer_data
+from napari_sputum.gui.view.reader_choice import BUILT_IN, other_readers
+from napari_sputum.gui.view.saved_layers import result_in
 from napari_sputum.io.images import PROJECT_FOLDER, images_at, open_picture, read_labels
 from napari_sputum.io.imports.files import drawn_geojson
 from napari_sputum.io.imports.label_images import PAIRED
@@ -26,12 +29,33 @@ from napari_sputum.io.tables import write_table
 
 Reader = Callable[[str], list[Any]]
 MOST_LAYERS = 16
+WRITERS: dict[str, Callable[[Result, Path], None]] = {
+    ".geojson": write_geojson,
+    ".zip": write_rois,
+    ".json": write_coco,
+    ".html": write_report,
+    ".csv": lambda result, file: write_table(result.table, file),
+}
+LABEL_WRITERS = {".tif": write_label_tiffs, ".png": write_label_pngs}
+NO_RESULT = (
+    "Select the 'cells', 'nuclei' or 'calls' layer of an analysed image, or an unchanged copy. "
+    "Other labels can be saved as .tif, and other shapes as .csv."
+)
 
 
 def find_reader(path: str | list[str]) -> Reader | None:
-    if not isinstance(path, str):
-        return None
-    file = Path(path)
+    """What is not for us goes to napari's own reader, unless there is a third to choose from."""
+    if isinstance(path, str) and (reader := _own_reader(Path(path))):
+        return reader
+    return _read_with_napari if other_readers(path) == {BUILT_IN} else None
+
+
+def _read_with_napari(path: str | list[str]) -> list[Any]:
+    paths = [path] if isinstance(path, str) else path
+    return npe2.read(list(paths), stack=not isinstance(path, str), plugin_name=BUILT_IN)
+
+
+def _own_reader(file: Path) -> Reader | None:
     if file.suffix.lower() == ".geojson":
         return _read_geojson
     if PAIRED.search(file.name):
@@ -88,36 +112,37 @@ def _read_geojson(path: str) -> LayerData:
     return _as_truth(drawn_geojson(Path(path)), Path(path))
 
 
-def _result_of(attributes: dict[str, Any]) -> Result:
-    result: Result | None = attributes["metadata"].get(OURS, {}).get("result", lambda: None)()
-    if result is None:
-        raise InputError("Select the 'cells', 'nuclei' or 'calls' layer of an analysed image.")
-    return result
-
-
 def write_file(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
-    """The format follows the file's extension."""
-    file, result = Path(path), _result_of(attributes)
+    """The format follows the file's extension; without one that we know, it is GeoJSON."""
+    file, result = Path(path), result_in(data, attributes)
     suffix = file.suffix.lower()
-    if suffix in (".tif", ".png"):
+    if result is None:
+        return _write_with_napari(file, data, attributes)
+    if suffix in LABEL_WRITERS:
         files = [file.with_suffix(f".{kind}{suffix}") for kind in KINDS]
         for other in files:  # the dialog asked only about the name that was typed
             set_aside(other)
-        (write_label_tiffs if suffix == ".tif" else write_label_pngs)(result, files)
+        LABEL_WRITERS[suffix](result, files)
         return list(map(str, files))
-    writers: dict[str, Callable[[Result, Path], None]] = {
-        ".geojson": write_geojson,
-        ".zip": write_rois,
-        ".json": write_coco,
-        ".html": write_report,
-        ".csv": lambda result, file: write_table(result.table, file),
-    }
-    writers[suffix](result, file)
-    return [path]
+    if suffix not in WRITERS:
+        set_aside(file := Path(f"{path}.geojson"))
+    WRITERS[file.suffix.lower()](result, file)
+    return [str(file)]
+
+
+def _write_with_napari(file: Path, data: Any, attributes: dict[str, Any]) -> list[str]:
+    """napari may pick our writer for any layer, which must then be saved as it is."""
+    kind, suffix = ("shapes", ".csv") if "shape_type" in attributes else ("labels", ".tif")
+    if file.suffix.lower() not in (suffix, ""):
+        raise InputError(NO_RESULT)
+    writers = npe2.PluginManager.instance().iter_compatible_writers([kind])
+    writer = next(one for one in writers if one.plugin_name == BUILT_IN)
+    return [str(writer.exec(args=(str(file), data, attributes)))]
 
 
 def write_folder(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
-    result = _result_of(attributes)
+    if (result := result_in(data, attributes)) is None:
+        raise InputError(NO_RESULT)
     formats = [name for name in EXPORTS if name != "png" or not result.picture.is_slide]
     api.export(result, Path(path).with_suffix(""), formats)
     return [str(Path(path).with_suffix(""))]

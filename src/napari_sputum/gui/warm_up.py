@@ -10,7 +10,7 @@ from napari.utils.colormaps import CyclicLabelColormap
 @cache
 def warm_up() -> None:
     """Call off the UI thread: napari compiles as it makes its first layers, for several seconds."""
-    Shapes(ndim=2).add_paths([np.eye(3, 2)])
+    Shapes(ndim=2).add_polygons([np.eye(3, 2)])
     Points(np.eye(2))
     Image(np.eye(4, dtype=np.float32), colormap="I Orange")
     for kind in (np.uint8, np.uint16, np.int32):

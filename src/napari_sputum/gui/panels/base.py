@@ -6,7 +6,6 @@ from typing import Any
 
 import napari
 from qtpy.QtCore import Qt
-from qtpy.QtGui import QKeySequence, QShortcut
 from qtpy.QtWidgets import (
     QLayout,
     QMainWindow,
@@ -75,7 +74,7 @@ class Panel(QWidget):
         button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         button.clicked.connect(self.guarded(action))
         if key:
-            QShortcut(QKeySequence(key), button).activated.connect(button.click)
+            self.viewport.keys.bind(key, button, button.click)
         return button
 
 

@@ -15,7 +15,7 @@ from napari_sputum.core.geometry import Box
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.paint import PAINT_COLOURS
 from napari_sputum.gui.view.layers import label_colours
-from napari_sputum.gui.view.pointer import Point
+from napari_sputum.gui.view.placement import Point
 from napari_sputum.gui.widgets.basics import row, say, text
 
 REPAINTED = "cell being repainted"

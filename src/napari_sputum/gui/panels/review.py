@@ -5,11 +5,13 @@ from typing import Any
 
 import napari
 import numpy as np
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import QItemSelectionModel, Qt, QTimer
+from qtpy.QtGui import QKeySequence, QShortcut
 from qtpy.QtWidgets import QGridLayout, QInputDialog, QStackedWidget, QTableView
 
 from napari_sputum.analysis import edits
 from napari_sputum.analysis.result import Result
+from napari_sputum.core.arrays import Indices
 from napari_sputum.core.errors import InputError
 from napari_sputum.core.vocabulary import (
     BENIGN,
@@ -21,14 +23,18 @@ from napari_sputum.core.vocabulary import (
     PAPER_FEATURES,
     UNSURE,
 )
+from napari_sputum.gui.panels.agreement import ERRORS
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.classes import add_class, ask_for_call
+from napari_sputum.gui.panels.paint import TRUTH
 from napari_sputum.gui.panels.teach import retrain
+from napari_sputum.gui.view.stages import STYLES
 from napari_sputum.gui.widgets.basics import choice, row, text
 from napari_sputum.gui.widgets.cell_list import ORDERS, CellList, score_text
 from napari_sputum.gui.widgets.drawings import Curve, Ranges
 from napari_sputum.gui.widgets.gallery import Gallery
 from napari_sputum.gui.widgets.scatter import Scatter
+from napari_sputum.gui.widgets.selection import SelectionLink
 from napari_sputum.stages.features.shape import contour, turning
 
 VERDICT_KEYS = {BENIGN: "B", MALIGNANT: "M", DEBRIS: "D", UNSURE: "U"}
@@ -39,6 +45,11 @@ FILTERS = (
     | {f"Flag: {name}": f"flag:{name}" for name in FLAGS}
 )
 PAPER_CURVATURE = 50
+ARROWS = {"Left": (0, -1), "Right": (0, 1), "Up": (-1, 0), "Down": (1, 0)}
+FILLED_LAYERS = {*STYLES, TRUTH, ERRORS}
+"""They would hide the chromatin that a verdict goes by."""
+MOST_AT_ONCE = 10_000
+"""Cells that one key can give a verdict, or one lasso catch."""
 
 
 class ReviewPanel(Panel):
@@ -64,16 +75,23 @@ class ReviewPanel(Panel):
         self.table.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.DescendingOrder)
         self.table.setSortingEnabled(True)
         self.table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
-        self.table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+        self.table.setSelectionMode(QTableView.SelectionMode.ExtendedSelection)
         self.table.verticalHeader().hide()
         self.table.verticalHeader().setDefaultSectionSize(20)
-        self.table.selectionModel().currentRowChanged.connect(self._row_picked)
+        # With the table's selection, the header would go through all its rows at each paint.
+        self.table.horizontalHeader().setSelectionModel(QItemSelectionModel(self.cells, self))
         self.pages = QStackedWidget()
         for page in (self.gallery, self.table, self.scatter):
             self.pages.addWidget(page)
         self.view.currentIndexChanged.connect(self.pages.setCurrentIndex)
-        self.gallery.picked.connect(self.pick)
-        self.scatter.plot.picked.connect(self.pick)
+        self._links = [SelectionLink(view, self.cells) for view in (self.gallery, self.table)]
+        for link in self._links:
+            link.picked.connect(self._go_to_current)
+        self.scatter.plot.picked.connect(self._pick_many)
+        for key, step in ARROWS.items():
+            self.viewport.keys.bind(key, self.gallery, partial(self._move, *step))
+        select_all = QShortcut(QKeySequence.StandardKey.SelectAll, self, self._select_all)
+        select_all.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
 
         self.about = text()
         self.about.setWordWrap(False)
@@ -104,7 +122,8 @@ class ReviewPanel(Panel):
             self.details, row(*self.verdicts.values()), self._own, row(clear, new, self.retrain)
         )
 
-        self.cells.modelReset.connect(self._show_selection)
+        self.cells.modelReset.connect(self._find_current)
+        self.cells.selection_changed.connect(self._show_selection)
         self.session.results.changed.connect(self._reload)
         self.session.opened.connect(self._reload)
         self.session.settings_changed.connect(self._recall)
@@ -114,8 +133,13 @@ class ReviewPanel(Panel):
     def showEvent(self, event: Any) -> None:
         super().showEvent(event)
         QTimer.singleShot(0, self.gallery.setFocus)  # after the tab has handed focus on
+        self.viewport.layers.conceal("review", FILLED_LAYERS.__contains__)
         if self._stale:
             self._recall()
+
+    def hideEvent(self, event: Any) -> None:
+        super().hideEvent(event)
+        self.viewport.layers.conceal("review", None)
 
     def _recall(self) -> None:
         """Bring the other images' results up to date, as far as that needs no new analysis."""
@@ -159,29 +183,63 @@ class ReviewPanel(Panel):
         self._show_selection()
 
     def pick(self, position: int) -> None:
-        self.session.select(self.cells.selection_at(position), go_there=True)
+        self.cells.select([position])
+        self._go_to_current()
 
-    def _row_picked(self, index: Any) -> None:
-        if index.isValid() and index.row() != self.gallery.current:
-            self.pick(index.row())
+    def _pick_many(self, positions: Indices) -> None:
+        if len(positions) > MOST_AT_ONCE:
+            self.session.message.emit(f"Draw around at most {MOST_AT_ONCE:,} cells.")
+        else:
+            self.cells.select(positions)
+            self._go_to_current()
 
-    def _selected(self) -> None:
-        self._show_selection(reveal=True)
+    def _select_all(self) -> None:
+        self.cells.select(np.arange(len(self.cells)), self.cells.current)
+        if self.session.selected_cell() is None:
+            self._go_to_current()
 
-    def _show_selection(self, reveal: bool = False) -> None:
+    def _move(self, down: int, right: int) -> None:
+        if len(self.cells):
+            current = self.cells.current
+            position = 0 if current is None else current + down * self.gallery.across + right
+            self.pick(min(max(position, 0), len(self.cells) - 1))
+
+    def _go_to_current(self) -> None:
+        current = self.cells.current
+        selection = None if current is None else self.cells.selection_at(current)
+        self.viewport.take_keys()
+        self.session.select(selection, go_there=selection is not None)
+
+    def _position_of_selected_cell(self) -> int | None:
         found = self.session.selected_cell()
-        position = self.cells.position_of(found[0].picture.name, found[1]) if found else None
-        self.gallery.highlight(position, reveal)
-        self.scatter.plot.current = position
-        self.scatter.plot.update()
-        self.table.clearSelection() if position is None else self.table.selectRow(position)
-        if found:
+        return self.cells.position_of(found[0].picture.name, found[1]) if found else None
+
+    def _selected(self, is_from_list: bool) -> None:
+        """A click on the canvas selects that cell alone."""
+        if is_from_list and self.cells.selected_count > 1:
+            self._show_selection()
+        else:
+            position = self._position_of_selected_cell()
+            self.cells.select([] if position is None else [position])
+        for link in self._links:
+            link.reveal()
+
+    def _find_current(self) -> None:
+        """After the list has been sorted, filtered or loaded again."""
+        position, many = self._position_of_selected_cell(), np.flatnonzero(self.cells.is_selected)
+        alone = [] if position is None else [position]
+        self.cells.select(many if len(many) > 1 else alone, position)
+
+    def _show_selection(self) -> None:
+        if found := self.session.selected_cell():
             self._describe(*found)
         else:
             hint = f"{len(self.cells):,} cells. Click one, or press an arrow key."
             self.about.setText(hint if len(self.cells) else "")
             self.ranges.plot({}, np.zeros(0))
             self.curvature.plot(np.zeros(0))
+        if (count := self.cells.selected_count) > 1:
+            self.about.setText(f"{count:,} cells selected. A verdict goes to them all.")
 
     def _describe(self, result: Result, number: int) -> None:
         cell = {name: values[number] for name, values in result.arrays.items()}
@@ -203,19 +261,29 @@ class ReviewPanel(Panel):
         self.curvature.plot(turning(*outline, result.settings.features.curvature_step / scale))
 
     def judge(self, label: str | None) -> None:
-        """Give the selected cell a verdict, and move on to the next that has none."""
-        if (found := self.session.selected_cell()) is None:
-            raise InputError("Select a cell first.")
-        result, number = found
-        position = self.gallery.current
-        notes = self.session.workspace.annotations(result.picture)
-        self.session.edit(edits.judge(result, notes, [number], label), result.picture)
-        if label and position is not None:
+        """Give the selected cells a verdict, and move on to the next that has none."""
+        notes = self.session.workspace.annotations
+        self.session.edit_together(
+            {
+                result.picture: edits.judge(result, notes(result.picture), rows, label)
+                for result, rows in self._to_judge()
+            }
+        )
+        if label and (position := self.cells.current) is not None:
             waiting = np.flatnonzero(
                 self.cells.columns["verdict"][self.cells.order[position:]] == ""
             )
             if len(waiting):
                 self.pick(position + int(waiting[0]))
+
+    def _to_judge(self) -> list[tuple[Result, list[int]]]:
+        if self.cells.selected_count > MOST_AT_ONCE:
+            raise InputError(f"One verdict can go to at most {MOST_AT_ONCE:,} cells.")
+        if selected := self.cells.selected_rows():
+            return selected
+        if found := self.session.selected_cell():  # on the canvas, though the filter hides it
+            return [(found[0], [found[1]])]
+        raise InputError("Select a cell first.")
 
     def _ask_for_class(self) -> None:
         name, accepted = QInputDialog.getText(self, "New class", "Name, such as eosinophil:")

@@ -4,13 +4,14 @@ import math
 from functools import partial
 
 import napari
-from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QInputDialog, QLabel
+from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QLabel
 
 from napari_sputum.core.errors import InputError
 from napari_sputum.core.picture import GUESSED, PIXEL_SIZES, ScaleSource, is_plausible
 from napari_sputum.gui.panels.base import Panel
-from napari_sputum.gui.view.pointer import Point
+from napari_sputum.gui.view.placement import Point
 from napari_sputum.gui.widgets.basics import row, text
+from napari_sputum.gui.widgets.numbers import accept_either_mark, ask_for_number
 from napari_sputum.models.scale import estimated_size, rounded
 
 TYPICAL = {"20×": 0.5, "40×": 0.25}
@@ -28,6 +29,7 @@ class ScalePanel(Panel):
         super().__init__(napari_viewer)
         self.size_box = QDoubleSpinBox()
         self.size_box.setDecimals(4)
+        accept_either_mark(self.size_box)
         self.size_box.setRange(0, PIXEL_SIZES[1])
         self.size_box.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
         self.size_box.setToolTip("The width of one pixel on the slide. Type it, and press Enter.")
@@ -119,6 +121,5 @@ class ScalePanel(Panel):
             raise InputError("Drag a longer line.")
         self.viewport.pointer.use_tool(None)
         question = f"The line is {pixels:.0f} pixels long. How many µm is that?"
-        length, accepted = QInputDialog.getDouble(self, "Pixel size", question, 10, 0.1, 1e5, 1)
-        if accepted:
+        if length := ask_for_number(self, "Pixel size", question, 10, (0.1, 1e5)):
             self._set(round(length / pixels, 4), "user")

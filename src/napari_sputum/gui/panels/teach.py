@@ -11,7 +11,7 @@ from napari_sputum.core.errors import InputError
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.state.runner import Request
 from napari_sputum.gui.state.session import Session
-from napari_sputum.gui.widgets.basics import choice, row, text
+from napari_sputum.gui.widgets.basics import ask_where_to_save, choice, row, text
 from napari_sputum.io.models import load_model, save_model
 from napari_sputum.models.bundle import Bundle, installed_names
 from napari_sputum.stages.model import Model
@@ -114,5 +114,5 @@ class TeachPanel(Panel):
             self.session.configure(model.settings or self.session.settings)
 
     def _save(self) -> None:
-        if name := QFileDialog.getSaveFileName(self, "Save the model", "model.npz", MODEL_FILES)[0]:
-            save_model(self.session.model, Path(name))
+        if file := ask_where_to_save(self, "Save the model", "model.npz", MODEL_FILES):
+            save_model(self.session.model, file)

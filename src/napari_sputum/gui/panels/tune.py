@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QLabel, QMenu, QPushButton
 from napari_sputum.core.errors import InputError
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.view.stages import CELL_MASK, NUCLEUS_MASK, REGIONS
-from napari_sputum.gui.widgets.basics import choice, folded, retitle, row, text
+from napari_sputum.gui.widgets.basics import ask_where_to_save, choice, folded, retitle, row, text
 from napari_sputum.gui.widgets.controls import Form, title_of
 from napari_sputum.gui.widgets.drawings import Curve
 from napari_sputum.io.settings_files import Recipe, load_recipe, save_recipe
@@ -19,6 +19,7 @@ from napari_sputum.stages.declarations import details
 from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import PRESETS, STAGES
 
+SETTINGS_FILES = "Settings (*.json)"
 HELPFUL_LAYER = {"detection": CELL_MASK, "segmentation": NUCLEUS_MASK}
 
 
@@ -128,16 +129,14 @@ class TunePanel(Panel):
         self.model.setText(self.session.model.description(self.session.settings))
 
     def _load(self) -> None:
-        if name := QFileDialog.getOpenFileName(self, "Load settings", "", "Settings (*.json)")[0]:
+        if name := QFileDialog.getOpenFileName(self, "Load settings", "", SETTINGS_FILES)[0]:
             recipe = load_recipe(Path(name), otherwise=self.session.model.bundle)
             if recipe.bundle and recipe.bundle != self.session.model.bundle:
                 self.session.use_model(Model(bundle=recipe.bundle))
             self.session.configure(recipe.settings, recipe.single_cell)
 
     def _save(self) -> None:
-        if name := QFileDialog.getSaveFileName(
-            self, "Save settings", "settings.json", "Settings (*.json)"
-        )[0]:
+        if file := ask_where_to_save(self, "Save settings", "settings.json", SETTINGS_FILES):
             session = self.session
             recipe = Recipe(session.settings, None, session.single_cell, None, session.model.bundle)
-            save_recipe(recipe, Path(name))
+            save_recipe(recipe, file)

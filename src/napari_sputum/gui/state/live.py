@@ -6,7 +6,6 @@ from psygnal import Signal
 
 from napari_sputum.analysis.pipeline import Stages
 from napari_sputum.analysis.result import Result
-from napari_sputum.core.errors import InputError
 from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import Picture
 from napari_sputum.gui.state.frames import Frame, Listeners, LiveRun
@@ -48,12 +47,6 @@ class LiveAnalysis:
     @property
     def result(self) -> Result | None:
         return self.frame.result if self.frame else None
-
-    def whole_result(self) -> Result | None:
-        """For export, which must not pass a slide's preview off as the slide."""
-        if self.frame and not self.frame.is_whole:
-            raise InputError("Only part of the slide is analysed. Press Analyze slide first.")
-        return self.result
 
     def start_afresh(self, picture: Picture | None) -> None:
         self.runner.cancel()

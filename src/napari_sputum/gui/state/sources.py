@@ -20,7 +20,8 @@ class Source(NamedTuple):
     def picture(self) -> Picture:
         picture = self.project.picture(self.name)
         picture.check()
-        return picture if picture.pixel_size else picture.scaled(self.pixel_size, "layer")
+        follows_layer = picture.pixel_size is None or picture.scale_source == "layer"
+        return picture.scaled(self.pixel_size, "layer") if follows_layer else picture
 
     def warning(self) -> str:
         return self.project.mismatch(self.name)

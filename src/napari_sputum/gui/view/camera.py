@@ -1,5 +1,6 @@
 """Where the viewer looks: at the selected cell, and at which region of a slide."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from qtpy.QtCore import QObject, QTimer
 from napari_sputum.core.geometry import Box
 from napari_sputum.gui.state.session import Session
 from napari_sputum.gui.view.layers import OwnLayers
+from napari_sputum.gui.view.placement import unit_factors
 
 LARGEST_WINDOW = 2048
 """Pixels on a side of the region of a slide that is previewed or drawn."""
@@ -55,7 +57,9 @@ class Camera(QObject):
         if not (wanted and selection and picture and picture.name == selection.image):
             return
         if picture.pixel_size:
-            self._camera.center = self._layers.to_world(selection.y, selection.x)
+            dims = self._viewer.dims
+            point = [0.0] * (dims.ndim - 2) + [*self._layers.to_world(selection.y, selection.x)]
+            self._camera.center = tuple(point[axis] for axis in dims.displayed)
             width = CLOSE_VIEW / picture.scale * self._layers.pixel_width
             self._camera.zoom = max(self._camera.zoom, min(self._viewer.canvas.size) / width)
             self._follow()  # this was no drag, so there is nothing to wait for
@@ -77,16 +81,21 @@ class Camera(QObject):
 
     def _visible_region(self) -> Box:
         assert self._session.picture
-        half = np.array(self._viewer.canvas.size) / 2 / self._camera.zoom / self._layers.pixel_width
-        centre = np.array(self._layers.to_image(self._camera.center))
-        return _bounds([centre - half, centre + half]).clipped(self._session.picture.box)
+        dims, half = self._viewer.dims, np.array(self._viewer.canvas.size) / 2 / self._camera.zoom
+        corners = np.zeros((4, dims.ndim))
+        sides = np.array(list(itertools.product((-1, 1), repeat=2)))
+        corners[:, dims.displayed[-2:]] = self._camera.center[-2:] + sides * half
+        seen = _bounds([self._layers.to_image(corner) for corner in corners])
+        return seen.clipped(self._session.picture.box)
 
     def _drawn_region(self) -> Box | None:
         """The bounds of the last shape in the user's selected Shapes layer."""
         layer = self._viewer.layers.selection.active
         if not isinstance(layer, Shapes) or self._layers.owns(layer) or not layer.nshapes:
             return None
-        return _bounds([self._layers.to_image(layer.data_to_world(p)) for p in layer.data[-1]])
+        factors = unit_factors(self._viewer, layer)
+        in_world = [factors * layer.data_to_world(point) for point in layer.data[-1]]
+        return _bounds([self._layers.to_image(point) for point in in_world])
 
     def _limited(self, region: Box) -> Box:
         assert self._session.picture

@@ -8,8 +8,9 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from napari_sputum.core.picture import Picture
 from napari_sputum.gui.state.session import Session
 from napari_sputum.gui.view.layer_data import layer_data
-from napari_sputum.gui.view.layer_sources import plane_index, source_of
-from napari_sputum.gui.view.layers import OwnLayers
+from napari_sputum.gui.view.layer_sources import Calibration, plane_index, source_of
+from napari_sputum.gui.view.layers import IMAGE, OwnLayers
+from napari_sputum.gui.view.placement import TRANSFORMS, unit_factors
 
 
 class Images(QObject):
@@ -22,13 +23,20 @@ class Images(QObject):
         self.watchers: set[int] = set()
         """The panels on view. While there are none, the user's layers are left alone."""
         self._adopted: tuple[Any, ...] = ()
+        self._moved = QTimer(self)
+        self._moved.setSingleShot(True)
+        self._moved.timeout.connect(self._follow_layer)
         session.opened.connect(self._show)
         # What could not be opened must not leave the last image's results standing for it.
         session.opener.failed.connect(session.close_image)
-        session.refused.connect(self.forget_adopted)
+        session.refused.connect(self._refused)
         self._viewer.layers.selection.events.active.connect(self._layer_selected)
         self._viewer.layers.events.removed.connect(self._layer_removed)
         self._viewer.dims.events.current_step.connect(self._plane_changed)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._moved.isActive())
 
     def adopt_best_layer(self) -> None:
         """If no image is open, take the selected image layer, or else the topmost."""
@@ -42,22 +50,42 @@ class Images(QObject):
         return isinstance(layer, Image) and not self._layers.owns(layer)
 
     def adopt(self, layer: Image, again: bool = False) -> None:
-        index = plane_index(layer, self._viewer.dims.point)
-        if self._adopted == (layer, index) and not again:
+        # While napari adds or removes a layer, the viewer may have fewer axes than that one.
+        in_world = (0.0,) * layer.ndim + self._viewer.dims.point
+        point = in_world[-layer.ndim :] / unit_factors(self._viewer, layer)
+        index, calibration = plane_index(layer, point), Calibration.of(layer)
+        if self._adopted == (layer, index, calibration) and not again:
             return
-        self._adopted = layer, index
-        for name in ("data", "scale", "translate", "units"):
-            layer.events[name].connect(self._layer_changed)
+        self._adopted = layer, index, calibration
+        layer.events.data.connect(self._data_changed)
         project = self._session.workspace.project
-        self._session.open_with(lambda: source_of(layer, index, project))
+        self._session.open_with(lambda: source_of(layer, index, calibration, project))
 
     def _layer_selected(self, event: Any) -> None:
         if self.watchers and self._is_foreign_image(event.value):
             self.adopt(event.value)
 
-    def _layer_changed(self, event: Any) -> None:
+    def _data_changed(self, event: Any) -> None:
         if event.source is self._layers.image:
             self.adopt(event.source, again=True)
+
+    def _layer_moved(self, event: Any) -> None:
+        """Later, since napari may be about to turn our layers too, or to set more transforms."""
+        if event.source is self._layers.image:
+            self._moved.start(0)
+
+    def _follow_layer(self) -> None:
+        layer, picture = self._layers.image, self._session.picture
+        if layer is None or picture is None:
+            return
+        self._align(layer, picture)
+        if self._adopted and self._adopted[0] is layer:
+            self.adopt(layer)  # which does nothing unless its pixels have another size
+
+    def _align(self, layer: Image, picture: Picture) -> None:
+        self._layers.align_with(layer, picture.box.shape)
+        for name in TRANSFORMS:
+            layer.events[name].connect(self._layer_moved)
 
     def _plane_changed(self, event: Any) -> None:
         if self.watchers and self._is_foreign_image(self._layers.image):
@@ -77,6 +105,14 @@ class Images(QObject):
         if self._layers.image is None:
             self._session.close_image()
 
+    def _refused(self) -> None:
+        """The image that stays open must not be covered by the one that was not."""
+        layers, shown = self._viewer.layers, self._layers.image
+        if self._adopted and shown is not None:
+            refused, place = layers.index(self._adopted[0]), layers.index(shown)
+            layers.move_multiple([refused] if refused > place else [], place)
+        self.forget_adopted()
+
     def forget_adopted(self) -> None:
         self._adopted = ()
 
@@ -84,11 +120,13 @@ class Images(QObject):
         picture, previous, layers = self._session.picture, self._layers.image, self._layers
         layers.image = None
         if picture is None:
-            layers.remove("image")
+            layers.remove(IMAGE)
         elif layer is not None:
-            layers.remove("image")
+            layers.remove(IMAGE)
             layers.drop_if_not_in(layer.units[-1])
-            layers.image = layer
+            self._align(layer, picture)
+            layers.uncover()
+            self._moved.start(0)  # it may have been scaled while it was read
         else:
             for stand_in in (previous, *self._adopted[:1]):
                 if stand_in is not None and self._is_foreign_image(stand_in):
@@ -105,19 +143,19 @@ class Images(QObject):
         )
         unit, step = ("um", picture.pixel_size or 0.25) if in_lengths else ("pixel", 1)
         layers.drop_if_not_in(unit)
-        own, (data, options) = layers.get("image"), layer_data(picture)
+        own, (data, options) = layers.get(IMAGE), layer_data(picture)
         depth = bool(picture.pyramid.focal_planes)
         if own is not None and not (own.multiscale or own.ndim > 2 or picture.is_slide or depth):
             moved = own.data.shape != data.shape or own.scale[0] != step
             own.scale, own.data, own.visible = (step, step), data, True
             own.name, own.metadata = options["name"], options["metadata"]
         else:
-            layers.remove("image")
+            layers.remove(IMAGE)
             ours = [at for at, one in enumerate(self._viewer.layers) if layers.owns(one)]
             scale = (1, step, step) if depth else (step, step)
             own, moved = Image(data, **options, units=[unit] * len(scale), scale=scale), True
-            layers.add("image", own, min(ours, default=None))
+            layers.add(IMAGE, own, min(ours, default=None))
             if depth:  # napari would start in the middle
                 self._viewer.dims.set_point(self._viewer.dims.ndim - 3, 0)
-        layers.image = own
+        self._align(own, picture)
         self.shown.emit(bool(moved))

@@ -2,19 +2,23 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import tifffile
 from napari.layers import Image
 
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.errors import InputError, reading
 from napari_sputum.core.levels import Plane
 from napari_sputum.core.picture import Picture, Pyramid, is_plausible
 from napari_sputum.gui.state.sources import Source, source_at, source_in_memory
 from napari_sputum.gui.view.layer_data import OURS
+from napari_sputum.gui.view.placement import pixel_sides, plane_axes, plane_matrix
 from napari_sputum.io.images import images_at, locate, open_picture
+from napari_sputum.io.readers.assembly import assemble, is_oblong
 from napari_sputum.io.readers.formats import TIFF, UNREADABLE, is_image
+from napari_sputum.io.readers.scene import Colours, FocalPlane, Pixels, PixelSize, Scene
 from napari_sputum.project.project import Project
 
 
@@ -29,7 +33,7 @@ class _PlaneOfStack:
         return self._stack[(*self._index, *key)]
 
 
-def plane_index(layer: Image, position: tuple[float, ...]) -> tuple[int, ...]:
+def plane_index(layer: Image, position: Array) -> tuple[int, ...]:
     """Which plane of a stack of colour images is on view."""
     if not layer.rgb or layer.ndim == 2:
         return ()
@@ -39,24 +43,39 @@ def plane_index(layer: Image, position: tuple[float, ...]) -> tuple[int, ...]:
     return tuple(at.clip(0, np.array(layer.data.shape[: len(at)]) - 1).tolist())
 
 
-def layer_pixel_size(layer: Image) -> float | None:
-    """In µm, if the layer has units of length."""
-    size = layer.scale[-1] * layer.units[-1]
-    if not size.check("[length]"):
-        return None
-    micrometres = abs(float(size.to("micrometer").magnitude))
-    return micrometres if is_plausible(micrometres) else None
+class Calibration(NamedTuple):
+    """What a layer's transforms say of its pixels. Moving or turning it changes neither figure."""
+
+    pixel_size: float | None
+    """The width in µm, if the layer has units of length."""
+    stretch: float
+    """The height over the width."""
+
+    @classmethod
+    def of(cls, layer: Image) -> Self:
+        units = [1.0 * unit for unit in layer.units[plane_axes(layer)]]
+        is_length = all(unit.check("[length]") for unit in units)
+        factors = [unit.m_as("micrometer") if is_length else 1.0 for unit in units]
+        height, width = pixel_sides(np.diag([*factors, 1]) @ plane_matrix(layer))
+        size = round(width, 9)
+        return cls(size if is_length and is_plausible(size) else None, round(height / width, 6))
 
 
-def _picture_of(layer: Image, index: tuple[int, ...], name: str) -> Picture:
+def _picture_of(layer: Image, index: tuple[int, ...], name: str, stretch: float = 1) -> Picture:
     with reading(name, "layer"):
-        levels = list(layer.data) if layer.multiscale else [layer.data]
-        return Picture(name, Pyramid([Plane(_PlaneOfStack(level, index)) for level in levels]))
+        arrays = list(layer.data) if layer.multiscale else [layer.data]
+        levels = [Plane(_PlaneOfStack(array, index)) for array in arrays]
+        if not is_oblong(stretch):
+            return Picture(name, Pyramid(levels))
+        pixels = Pixels([FocalPlane(levels)], Colours(alpha="straight"))
+        return Picture(name, assemble(Scene(lambda: pixels, pixel_size=PixelSize(stretch, 1)))[0])
 
 
-def source_of(layer: Image, index: tuple[int, ...], open_now: Project | None) -> Source:
+def source_of(
+    layer: Image, index: tuple[int, ...], calibration: Calibration, open_now: Project | None
+) -> Source:
     """A layer that shows a file stands for that file; any other is kept with the user's data."""
-    size = layer_pixel_size(layer)
+    size, stretch = calibration
     is_stack = np.prod(layer.data.shape[: len(index)]) > 1 and not _has_focal_planes(layer)
     name = layer.name + "".join(f" [{at}]" for at in index if is_stack)
     on_disk = _file_behind(layer, bool(is_stack))
@@ -67,13 +86,15 @@ def source_of(layer: Image, index: tuple[int, ...], open_now: Project | None) ->
             same = False
         # napari's own reader gives the stored samples, whatever the file says that they mean.
         is_misread = on_disk.pyramid.is_converted and not layer.metadata.get(OURS)
-        if same and not is_misread:
+        is_files = same and not is_misread
+        if is_files and not is_oblong(stretch):
             return source_at(on_disk.path, open_now)._replace(layer=layer, pixel_size=size)
         is_other_picture = layer.data.shape[-3:-1] != on_disk.box.shape and _is_as_read(layer)
         is_jpeg = on_disk.path.suffix.lower() in (".jpg", ".jpeg")
-        if is_misread or is_other_picture or is_jpeg or not layer.rgb or layer.data.shape[-1] == 4:
+        may_differ = is_jpeg or not layer.rgb or layer.data.shape[-1] == 4
+        if not is_files and (is_misread or is_other_picture or may_differ):
             return source_at(on_disk.path, open_now)
-    picture = _picture_of(layer, index, re.sub(r'[\\/:*?"<>|]', "-", name))
+    picture = _picture_of(layer, index, re.sub(r'[\\/:*?"<>|]', "-", name), stretch)
     source = source_in_memory(picture.scaled(size, "layer"), open_now)
     return source._replace(layer=layer, pixel_size=size)
 

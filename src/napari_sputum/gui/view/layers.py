@@ -1,15 +1,20 @@
 """The plugin's own layers: held by identity, updated in place, made again if deleted."""
 
+from collections.abc import Callable
 from typing import Any
 
 import napari
 import numpy as np
-from napari.layers import Labels, Layer
+from napari.layers import Image, Labels, Layer
 from napari.utils.colormaps import CyclicLabelColormap
 
 from napari_sputum.core.arrays import Array
 from napari_sputum.gui.view.layer_data import OURS
 from napari_sputum.gui.view.napari_internals import forget_history, guard_removals
+from napari_sputum.gui.view.placement import Placement, Point, pixel_sides, plane_axes, unit_factors
+
+IMAGE = "image"
+"""The role of the layer that shows an image which no layer of the user's does."""
 
 
 def label_colours(*colours: str) -> CyclicLabelColormap:
@@ -20,9 +25,14 @@ def label_colours(*colours: str) -> CyclicLabelColormap:
 class OwnLayers:
     def __init__(self, viewer: napari.Viewer) -> None:
         self.viewer = viewer
-        self.image: Layer | None = None
+        self.image: Image | None = None
         """The layer of the open image, ours or not. Every other layer is aligned with it."""
+        self._placement = Placement(np.eye(3), ("pixel", "pixel"))
         self._layers: dict[str, Layer] = {}
+        self._grids: dict[str, tuple[Point, float]] = {}
+        """The corner and step of each overlay."""
+        self._concealers: dict[str, Callable[[str], bool]] = {}
+        self._concealed: set[str] = set()
         guard_removals(viewer)
 
     def get(self, role: str) -> Any:
@@ -55,23 +65,25 @@ class OwnLayers:
         layer.metadata.setdefault(OURS, {})
         active = self.viewer.layers.selection.active
         self.viewer.layers.insert(len(self.viewer.layers) if index is None else index, layer)
-        if active is not None and self.owns(active) and active is not self.get("image"):
+        self.set_visible(role, layer.visible)
+        if active is not None and self._is_in_use(active):
             self.viewer.layers.selection.active = active
         return layer
 
+    def _is_in_use(self, layer: Layer) -> bool:
+        return layer is not self.get(IMAGE) if self.owns(layer) else layer.mode != "pan_zoom"
+
     def show(
-        self, role: str, kind: type[Layer], data: Any, corner: tuple[float, float] = (0, 0),
-        step: float = 1, **style: Any,
+        self, role: str, kind: type[Layer], data: Any, corner: Point = (0, 0), step: float = 1,
+        **style: Any,
     ) -> Any:  # fmt: skip
         """Put data in a layer. `corner` and `step` place its pixels among the image's."""
-        placement = self._placement(corner, step)
+        self._grids[role] = corner, step
         layer = self.get(role)
         if layer is None:
-            return self.add(role, kind(data, name=role, **placement, **style))
-        for name, value in placement.items():
-            now = getattr(layer, name)
-            if not np.array_equal(now.affine_matrix if name == "affine" else now, value):
-                setattr(layer, name, value)
+            transforms = self._placement.of_overlay(corner, step)
+            return self.add(role, kind(data, name=role, **transforms, **style))
+        self._place(role, layer)
         if data is not None and layer.data is not data:
             editable = layer.editable
             layer.data = data
@@ -80,41 +92,69 @@ class OwnLayers:
                 forget_history(layer)
         return layer
 
+    def align_with(self, image: Image, picture_shape: tuple[int, int]) -> None:
+        """Call when another image is open, or its layer has moved."""
+        self.image, self._placement = image, Placement.of(image, picture_shape)
+        for role in self._grids:
+            if (layer := self.get(role)) is not None:
+                self._place(role, layer)
+
+    def _place(self, role: str, layer: Layer) -> None:
+        for name, value in self._placement.of_overlay(*self._grids[role]).items():
+            now = getattr(layer, name)
+            if not np.array_equal(now.affine_matrix if name == "affine" else now, value):
+                setattr(layer, name, value)
+
+    def uncover(self) -> None:
+        """Move the user's images under the overlays. napari puts each new one on top."""
+        layers = self.viewer.layers
+        overlays = [layers.index(one) for one in map(self.get, self._grids) if one is not None]
+        lowest = min(overlays, default=len(layers))
+        covering = [
+            index
+            for index, layer in enumerate(layers)
+            if index > lowest and isinstance(layer, Image) and not self.owns(layer)
+        ]
+        layers.move_multiple(covering, lowest)
+
+    def is_visible(self, role: str) -> bool:
+        """Or would be, were it not concealed."""
+        return (layer := self.get(role)) is not None and (layer.visible or role in self._concealed)
+
+    def set_visible(self, role: str, visible: bool) -> None:
+        self._concealed.discard(role)
+        if visible and any(conceals(role) for conceals in self._concealers.values()):
+            self._concealed.add(role)
+            visible = False
+        if (layer := self.get(role)) is not None and layer.visible != visible:
+            layer.visible = visible
+
+    def conceal(self, reason: str, roles: Callable[[str], bool] | None) -> None:
+        """Hide the layers of some roles, until this is called with the same reason and None."""
+        if roles:
+            self._concealers[reason] = roles
+        elif not self._concealers.pop(reason, None):
+            return
+        for role in self._layers:
+            self.set_visible(role, self.is_visible(role))
+
     def _to_world(self) -> Array:
-        """The 3 × 3 matrix from the image's (row, column) to the world's last two axes."""
+        """In the units of camera and pointer."""
         if self.image is None:
-            return np.eye(3)
-        first = self.image.ndim - 2 - (not self.image.rgb and self.image.data.shape[-1] in (3, 4))
-        points = np.zeros((3, self.image.ndim))
-        points[:2, first : first + 2] = np.eye(2)
-        down, across, origin = (
-            np.array(self.image.data_to_world(p))[first : first + 2] for p in points
-        )
-        return np.vstack([np.column_stack([down - origin, across - origin, origin]), [0, 0, 1]])
+            return self._placement.matrix
+        factors = unit_factors(self.viewer, self.image)[plane_axes(self.image)]
+        return np.asarray(np.diag([*factors, 1]) @ self._placement.matrix)
 
-    def _placement(self, corner: tuple[float, float], step: float) -> dict[str, Any]:
-        matrix = self._to_world()
-        shift = np.array(corner) + (step - 1) / 2
-        units = {} if self.image is None else {"units": tuple(self.image.units[-2:])}
-        if matrix[0, 1] or matrix[1, 0]:  # rotated or sheared
-            return {"scale": (step, step), "translate": shift, "affine": matrix, **units}
-        scale = np.diag(matrix)[:2]
-        return {
-            "scale": scale * step,
-            "translate": matrix[:2, 2] + scale * shift,
-            "affine": np.eye(3),
-            **units,
-        }
-
-    def to_world(self, y: float, x: float) -> tuple[float, float]:
+    def to_world(self, y: float, x: float) -> Point:
+        """On the world's last two axes."""
         row, column, _ = self._to_world() @ (y, x, 1)
         return float(row), float(column)
 
-    def to_image(self, position: Any) -> tuple[float, float]:
+    def to_image(self, position: Any) -> Point:
         row, column, _ = np.linalg.solve(self._to_world(), (*position[-2:], 1))
         return float(row), float(column)
 
     @property
     def pixel_width(self) -> float:
         """Of one pixel of the image, in the world."""
-        return float(np.hypot(*self._to_world()[:2, 1]))
+        return pixel_sides(self._to_world())[1]

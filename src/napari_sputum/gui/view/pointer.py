@@ -9,9 +9,9 @@ from qtpy.QtCore import QObject, Signal
 from napari_sputum.core.errors import InputError
 from napari_sputum.gui.state.session import Selection, Session
 from napari_sputum.gui.view.layers import OwnLayers
+from napari_sputum.gui.view.napari_internals import point_on_overlays
+from napari_sputum.gui.view.placement import Point
 from napari_sputum.gui.view.results import CELLS
-
-Point = tuple[float, float]
 
 
 class Pointer(QObject):
@@ -33,6 +33,15 @@ class Pointer(QObject):
         self._viewer.cursor.style = "cross" if tool else "standard"
         self.tool_changed.emit()
 
+    def _under(self, event: Any) -> Point | None:
+        """The point of the image at which the pointer is."""
+        dims, position = self._viewer.dims, np.array(event.position, float)
+        if dims.ndisplay == 3:
+            if (point := point_on_overlays(self._viewer, event.pos)) is None:
+                return None
+            position[list(dims.displayed[-2:])] = point
+        return self._layers.to_image(position)
+
     def _pressed(self, viewer: Any, event: Any) -> Iterator[None]:
         active = self._viewer.layers.selection.active
         if (
@@ -41,13 +50,15 @@ class Pointer(QObject):
             or (active is not None and active.mode != "pan_zoom")
         ):
             return
-        start, pressed_at = self._layers.to_image(event.position), np.array(event.pos)
+        start, pressed_at = self._under(event), np.array(event.pos)
         yield
         while event.type == "mouse_move":
             yield
+        if start is None or (end := self._under(event)) is None:
+            return
         try:
             if self.tool:
-                self.tool(start, self._layers.to_image(event.position))
+                self.tool(start, end)
             elif (result := self._session.result) and np.abs(event.pos - pressed_at).max() < 4:
                 row = result.row_at(*start)
                 self._session.select(

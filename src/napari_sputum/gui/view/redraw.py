@@ -43,23 +43,21 @@ class Redraw(QObject):
         if isinstance(layer, Labels) and layer.editable:
             layer.editable = False  # a rerun would wipe whatever was painted here
         if role in self._blanked:
-            self._blanked.discard(role)
-            layer.visible = True
+            self.set_visible(role, True)
         return layer
 
     def set_visible(self, role: str, visible: bool) -> None:
         self._blanked.discard(role)
-        if (layer := self.layers.get(role)) is not None and layer.visible != visible:
-            layer.visible = visible
+        self.layers.set_visible(role, visible)
 
     def blank(self, *roles: str) -> None:
         """Empty these layers. Removing one, and adding it again, would take 200 ms."""
         for role in roles:
             layer = self.layers.get(role)
             if isinstance(layer, Image | Labels):
-                if layer.visible:
+                if self.layers.is_visible(role):
                     self._blanked.add(role)
-                    layer.visible = False
+                    self.layers.set_visible(role, False)
                 if layer.data.size > 1:
                     self.layers.show(role, type(layer), np.zeros((1, 1), layer.data.dtype))
             elif layer is not None and len(layer.data):

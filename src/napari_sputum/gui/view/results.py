@@ -13,10 +13,10 @@ from napari_sputum.core.arrays import Array
 from napari_sputum.core.vocabulary import FEATURES, PAPER_FEATURES, colour_of
 from napari_sputum.gui.state.frames import MOST_SHAPES, Frame
 from napari_sputum.gui.state.session import Session
-from napari_sputum.gui.view.layer_data import OURS
 from napari_sputum.gui.view.layers import label_colours
-from napari_sputum.gui.view.napari_internals import outline_quickly
+from napari_sputum.gui.view.napari_internals import clear_shapes, outline_quickly
 from napari_sputum.gui.view.redraw import Redraw
+from napari_sputum.gui.view.saved_layers import attach
 
 CELLS, NUCLEI, OUTLINES, HEAT = "cells", "nuclei", "calls", "top scores"
 RING, MARKER = "10 µm ring", "selected cell"
@@ -37,6 +37,7 @@ class ResultLayers:
 
     def _forget(self) -> None:
         self._drawn.clear()
+        self._attach(None)
 
     def _analysed(self) -> None:
         frame, later = self._live.frame, self._redraw.later
@@ -50,45 +51,57 @@ class ResultLayers:
                 self._drawn[role] = content
                 later(role, partial(step, frame))
         later("colours", self._recolour)
+        later("result", lambda: self._attach(self._live.frame))
         later(HEAT, self._show_heat)
         later(RING, self._show_ring)
         later(MARKER, self._mark)
 
     def _annotated(self, images: list[str]) -> None:
         if self._live.result and self._live.result.picture.name in images:
+            self._attach(self._live.frame)
             self._redraw.later("colours", self._recolour)
 
-    def _show_savable(self, role: str, *arguments: Any, **style: Any) -> Any:
-        """The File menu's writers find the result through any of these layers."""
-        layer = self._redraw.show(role, *arguments, **style)
-        layer.metadata[OURS]["result"] = lambda: self._live.whole_result()
+    def _show_labels(self, role: str, labels: Array, frame: Frame, **style: Any) -> Any:
+        is_new = self._layers.get(role) is None
+        labels = labels if labels.size else np.zeros((1, 1), labels.dtype)
+        layer = self._redraw.show(role, Labels, labels, frame.window[:2], **style)
+        if is_new:
+            outline_quickly(layer)
+        attach(layer, self._live.frame)
         return layer
 
-    def _show_labels(self, role: str, labels: Array, frame: Frame, **style: Any) -> Any:
-        labels = labels if labels.size else np.zeros((1, 1), labels.dtype)
-        return self._show_savable(role, Labels, labels, frame.window[:2], **style)
+    def _attach(self, frame: Frame | None) -> None:
+        for layer in map(self._layers.get, (CELLS, NUCLEI, OUTLINES)):
+            if layer is not None:
+                attach(layer, frame)
 
     def _show_cells(self, frame: Frame) -> None:
         is_new, colours = self._layers.get(CELLS) is None, label_colours("#303030")
         layer = self._show_labels(CELLS, frame.drawing.cells, frame, colormap=colours, opacity=0.6)
         if is_new:
-            outline_quickly(layer)
-            self._layers.viewer.tooltip.visible = True
-            self._layers.viewer.layers.selection.active = layer
+            viewer = self._layers.viewer
+            viewer.tooltip.visible = True
+            if (active := viewer.layers.selection.active) is None or active.mode == "pan_zoom":
+                viewer.layers.selection.active = layer
 
     def _show_nuclei(self, frame: Frame) -> None:
         crowded = len(frame.drawing.rows) > 2 * MOST_SHAPES
-        self._show_labels(NUCLEI, frame.drawing.nuclei, frame, opacity=0.5, visible=crowded)
+        self._show_labels(NUCLEI, frame.drawing.nuclei, frame, opacity=1, visible=crowded)
 
     def _show_outlines(self, frame: Frame) -> None:
         style = {"ndim": 2, "face_color": "transparent", "opacity": 1}
-        layer = self._show_savable(OUTLINES, Shapes, None, **style)
-        layer.data = []
+        layer = self._redraw.show(OUTLINES, Shapes, None, **style)
+        clear_shapes(layer)
         if frame.polygons:
-            closed = [np.vstack([polygon, polygon[:1]]) for polygon in frame.polygons.values()]
             width = max(0.8 / frame.result.picture.scale, 1)
-            layer.add_paths(closed, edge_width=width, edge_color=self._colours(frame))
+            layer.add_polygons(
+                list(frame.polygons.values()),
+                face_color="transparent",
+                edge_width=width,
+                edge_color=self._colours(frame),
+            )
         layer.editable = False
+        attach(layer, self._live.frame)
 
     def _colours(self, frame: Frame) -> Any:
         names, index = np.unique(frame.result.classes[list(frame.polygons)], return_inverse=True)
@@ -128,9 +141,8 @@ class ResultLayers:
                 "contrast_limits": (0, 1),
                 "blending": "multiplicative",
             }
-            self._redraw.show(
-                HEAT, Image, heat, (0, 0), side, **style
-            ).visible = not frame.window.area
+            self._redraw.show(HEAT, Image, heat, (0, 0), side, **style)
+            self._redraw.set_visible(HEAT, not frame.window.area)
         else:
             self._redraw.blank(HEAT)
 

@@ -1,11 +1,13 @@
 """Small Qt widgets and layouts that the panels share."""
 
+from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import QEvent, QObject, QSize, Qt
 from qtpy.QtWidgets import (
     QBoxLayout,
     QComboBox,
+    QFileDialog,
     QFrame,
     QHBoxLayout,
     QLabel,
@@ -15,6 +17,8 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 from superqt import QCollapsible
+
+from napari_sputum.core.atomic import set_aside
 
 
 class _WheelGuard(QObject):
@@ -74,6 +78,16 @@ def choice(options: dict[str, Any], tip: str = "") -> QComboBox:
     for title, value in options.items():
         box.addItem(title, value)
     return box
+
+
+def ask_where_to_save(parent: QWidget, title: str, suggestion: str, kinds: str) -> Path | None:
+    """The file gets the suggestion's extension if it lacks it, or Load would not list it."""
+    name = QFileDialog.getSaveFileName(parent, title, suggestion, kinds)[0]
+    suffix = Path(suggestion).suffix
+    if not name or name.lower().endswith(suffix):
+        return Path(name) if name else None
+    set_aside(file := Path(name + suffix))  # the dialog asked only about the name that was typed
+    return file
 
 
 def retitle(section: QCollapsible, title: str) -> None:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from scipy.special import logit
 
 from napari_sputum.analysis.result import Result
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, Indices, Mask
 from napari_sputum.core.vocabulary import DEBRIS, FEATURES
 from napari_sputum.gui.state.session import Selection
 
@@ -25,12 +25,18 @@ def score_text(score: float) -> str:
 
 
 class CellList(QAbstractTableModel):
+    selection_changed = Signal()
+
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
         self.results: dict[str, Result] = {}
         self.columns: dict[str, Array] = {}
         self.order = np.zeros(0, int)
         """The rows of `columns` that are shown, in the order shown."""
+        self.current: int | None = None
+        """The position of the selected cell that the canvas and the details show."""
+        self._selected = np.zeros(0, bool)
+        """For each row of `columns`, so that it outlasts another order."""
         self._starts: dict[str, int] = {}
         self._shown: list[str] = []
         self._sorting: tuple[str, bool] = "suspicious", True
@@ -40,6 +46,7 @@ class CellList(QAbstractTableModel):
         return len(self.order)
 
     def load(self, results: list[Result]) -> None:
+        self._selected = np.concatenate([np.zeros(0, bool), *map(self._selected_in, results)])
         self.results = {result.picture.name: result for result in results}
         sizes = [len(result.cells) for result in results]
         self._starts = dict(zip(self.results, np.cumsum([0, *sizes]).tolist(), strict=False))
@@ -52,6 +59,14 @@ class CellList(QAbstractTableModel):
             name for name in (*LEADING, "class", "rules_fired", *FEATURES) if name in names
         ]
         self.arrange()
+
+    def _selected_in(self, result: Result) -> Mask:
+        """Cells stay selected for as long as they stay the same."""
+        listed, count = self.results.get(result.picture.name), len(result.cells)
+        if listed is None or listed.cells is not result.cells:
+            return np.zeros(count, bool)
+        start = self._starts[result.picture.name]
+        return self._selected[start : start + count]
 
     def update_verdicts(self, result: Result) -> None:
         """In place, so that no cell moves from under the reviewer's eye."""
@@ -69,9 +84,10 @@ class CellList(QAbstractTableModel):
         self._sorting = (order, descending) if order else self._sorting
         self._filter = self._filter if only is None else only
         self.beginResetModel()
-        self.order = np.zeros(0, int)
+        self.order, self.current = np.zeros(0, int), None
         if self.columns:
-            rows = np.flatnonzero(self._matching())
+            rows = np.flatnonzero(matching := self._matching())
+            self._selected &= matching  # a verdict must never go to a cell that is not shown
             rank = pd.factorize(self._sort_key()[rows], sort=True)[0]
             self.order = rows[np.argsort(-rank if self._sorting[1] else rank, kind="stable")]
         self.endResetModel()
@@ -119,6 +135,32 @@ class CellList(QAbstractTableModel):
             return None
         found = np.flatnonzero(self.order == self._starts[image] + row)
         return int(found[0]) if len(found) else None
+
+    @property
+    def is_selected(self) -> Mask:
+        """For each position."""
+        return self._selected[self.order]
+
+    @property
+    def selected_count(self) -> int:
+        return int(np.count_nonzero(self._selected))
+
+    def select(self, positions: Indices | list[int], current: int | None = None) -> None:
+        """Unless `current` is among them, the first becomes that."""
+        self._selected[:] = False
+        self._selected[self.order[positions]] = True
+        if current is None or current not in positions:
+            current = positions[0] if len(positions) else None
+        self.current = None if current is None else int(current)
+        self.selection_changed.emit()
+
+    def selected_rows(self) -> list[tuple[Result, list[int]]]:
+        """Each result that has selected cells, and their rows in it."""
+        return [
+            (result, rows)
+            for result in self.results.values()
+            if (rows := np.flatnonzero(self._selected_in(result)).tolist())
+        ]
 
     def rowCount(self, parent: Any = ROOT) -> int:
         return len(self.order)

@@ -15,6 +15,7 @@ from qtpy.QtWidgets import (
 
 from napari_sputum.core.vocabulary import FEATURES
 from napari_sputum.gui.widgets.basics import ignore_wheel
+from napari_sputum.gui.widgets.numbers import accept_either_mark
 from napari_sputum.stages.declarations import choices, details, limits
 from napari_sputum.stages.settings import Settings, declared
 
@@ -97,6 +98,7 @@ class Form(QWidget):
                 ignore_wheel(part)
             if isinstance(part, QAbstractSpinBox):
                 part.setKeyboardTracking(False)
+                accept_either_mark(part)
                 part.setStyleSheet(
                     "background: transparent; min-width: 44px; max-width: 44px; padding: 0"
                 )

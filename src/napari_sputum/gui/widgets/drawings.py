@@ -13,6 +13,7 @@ from napari_sputum.core.arrays import Array
 from napari_sputum.core.vocabulary import BENIGN, COLOURS, FEATURES, MALIGNANT
 
 LINE = 14
+SELECTED = "#00E676"
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 

@@ -1,32 +1,43 @@
-"""Two features of the listed cells against each other. A click selects the nearest."""
+"""Two features of the listed cells against each other. A click or a lasso selects cells."""
 
 from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QPointF, QRectF, Qt, Signal
-from qtpy.QtGui import QColor, QImage, QPen
+from qtpy.QtGui import QColor, QImage, QPen, QPolygonF
 from qtpy.QtWidgets import QLabel, QVBoxLayout, QWidget
+from skimage.measure import points_in_poly
 
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, Indices
 from napari_sputum.core.vocabulary import BENIGN, DEBRIS, FEATURES, MALIGNANT, colour_of
 from napari_sputum.gui.widgets.basics import choice, row
 from napari_sputum.gui.widgets.cell_list import CellList
-from napari_sputum.gui.widgets.drawings import LINE, RIGHT, ink, painter_on
+from napari_sputum.gui.widgets.drawings import LINE, RIGHT, SELECTED, ink, painter_on
 
 MARGIN = 38
+LEAST_LASSO = 5
+"""Pixels across. A smaller drag is a click."""
+
+
+def _stamp(pixels: Array, dots: Array, side: int, colour: str) -> None:
+    x, y = (dots[:, None] + np.argwhere(np.ones((side, side))) - 1).reshape(-1, 2).T
+    pixels[y, x] = QColor(colour).rgba()
 
 
 class Plot(QWidget):
     """Dots are set straight into an image, which stays quick with 50,000 of them."""
 
-    picked = Signal(int)
+    picked = Signal(object)
+    """Carries the positions of the cells to select."""
 
     def __init__(self, cells: CellList) -> None:
         super().__init__()
         self._cells = cells
         self.features = ["nucleus_area_um2", "nc_ratio"]
-        self.current: int | None = None
+        self._lasso: list[tuple[float, float]] = []
         self.setMinimumHeight(80)
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.setToolTip("Click a cell, or draw around many. Shift or Ctrl adds to the selection.")
 
     def _axis(self, name: str) -> tuple[Array, Array]:
         """Each cell's place from 0 to 1, and the values at the start, middle and end."""
@@ -45,10 +56,28 @@ class Plot(QWidget):
         return np.column_stack([MARGIN + 5 + across * size[0], 5 + (1 - up) * size[1]]).astype(int)
 
     def mousePressEvent(self, event: Any) -> None:
-        if len(dots := self.dots()):
-            self.picked.emit(
-                int(np.hypot(*(dots - (event.position().x(), event.position().y())).T).argmin())
-            )
+        if event.button() == Qt.MouseButton.LeftButton:
+            self._lasso = [(event.position().x(), event.position().y())]
+
+    def mouseMoveEvent(self, event: Any) -> None:
+        if self._lasso:
+            self._lasso.append((event.position().x(), event.position().y()))
+            self.update()
+
+    def mouseReleaseEvent(self, event: Any) -> None:
+        lasso, self._lasso = np.array(self._lasso), []
+        self.update()
+        if not len(lasso) or not len(dots := self.dots()):
+            return
+        caught: Indices
+        if np.ptp(lasso, axis=0).max() < LEAST_LASSO:
+            caught = np.array([np.hypot(*(dots - lasso[0]).T).argmin()])
+        else:
+            caught = np.flatnonzero(points_in_poly(dots + 1, lasso))
+        keys = Qt.KeyboardModifier
+        if event.modifiers() & (keys.ShiftModifier | keys.ControlModifier):
+            caught = np.append(caught, np.flatnonzero(self._cells.is_selected))
+        self.picked.emit(caught)
 
     def paintEvent(self, event: Any) -> None:
         if not len(dots := self.dots()):
@@ -58,10 +87,10 @@ class Plot(QWidget):
             columns["verdict"][order] != "", columns["verdict"][order], columns["call"][order]
         )
         pixels = np.zeros((self.height(), self.width()), np.uint32)
-        spread = np.argwhere(np.ones((4, 4) if len(dots) < 3000 else (2, 2))) - 1
+        side = 4 if len(dots) < 3000 else 2
+        _stamp(pixels, dots[self._cells.is_selected] - 2, side + 4, SELECTED)
         for name in dict.fromkeys([DEBRIS, BENIGN, MALIGNANT, *set(classes)]):
-            x, y = (dots[classes == name, None] + spread).reshape(-1, 2).T
-            pixels[y, x] = QColor(colour_of(name)).rgba()
+            _stamp(pixels, dots[classes == name], side, colour_of(name))
         painter, raw = painter_on(self), pixels.tobytes()
         painter.drawImage(
             0, 0, QImage(raw, self.width(), self.height(), QImage.Format.Format_ARGB32)
@@ -83,9 +112,10 @@ class Plot(QWidget):
                 RIGHT,
                 f"{tick:.2g}" if abs(tick) < 10 else f"{tick:.0f}",
             )
-        if self.current is not None and self.current < len(dots):
+        painter.drawPolygon(QPolygonF([QPointF(*point) for point in self._lasso]))
+        if self._cells.current is not None:
             painter.setPen(QPen(ink(), 2))
-            painter.drawEllipse(QPointF(*(dots[self.current] + 1.0)), 6, 6)
+            painter.drawEllipse(QPointF(*(dots[self._cells.current] + 1.0)), 7, 7)
         painter.end()
 
 
@@ -105,6 +135,8 @@ class Scatter(QWidget):
         layout.addWidget(self.plot, 1)
         cells.modelReset.connect(self._redraw)
         cells.dataChanged.connect(self._redraw)
+        cells.selection_changed.connect(self._redraw)
+        self.setFocusProxy(self.plot)
 
     def _redraw(self) -> None:
         self.plot.features = [box.currentData() for box in self.axes]

@@ -31,6 +31,11 @@ MOST_OBLONG = 8.0
 USUAL_PIXEL_SIZE = 0.25
 
 
+def is_oblong(stretch: float) -> bool:
+    """Whether pixels that are this many times as tall as they are wide get resampled."""
+    return NEARLY_SQUARE < max(stretch, 1 / stretch) <= MOST_OBLONG
+
+
 def assemble(scene: Scene, held_as: tuple[Path, int] | None = None) -> tuple[Pyramid, float | None]:
     """The picture, and the width of its pixels in µm if the file has a calibration.
 
@@ -40,7 +45,7 @@ def assemble(scene: Scene, held_as: tuple[Path, int] | None = None) -> tuple[Pyr
     height, width = scene.orientation.ordered(*scene.pixel_size or (0.0, 0.0))
     size = width if is_plausible(width) else None
     stretch = height / width if width else 1.0
-    if not NEARLY_SQUARE < max(stretch, 1 / stretch) <= MOST_OBLONG:
+    if not is_oblong(stretch):
         stretch = 1.0
 
     finest = stored[0].levels[0]
