@@ -99,7 +99,9 @@ def _edits(window: Window) -> dict[str, np.ndarray]:
     times["Saving"] = _median(
         window,
         lambda: (
-            session.workspace.editor.annotate(session.picture, session.notes),
+            session.workspace.editor.annotate(
+                session.picture, edits.judge(session.result, session.notes, [0], next(labels))
+            ),
             session.workspace.flush(),
         ),
     )

@@ -23,7 +23,9 @@ from napari_sputum.io import tables
 from napari_sputum.io.images import open_picture
 from napari_sputum.io.imports import files
 from napari_sputum.io.readers.decoding import MAX_PLAIN_PIXELS
+from napari_sputum.project import journal_files
 from napari_sputum.project import project as projects
+from napari_sputum.project.editor import ProjectEditor
 
 CAP = 4_000_000_000
 TILE = 1024
@@ -113,16 +115,20 @@ def _documents(folder: Path, share: float) -> Iterator[Case]:
     )
     yield "GeoJSON of cells", _python("imports.files", call, path)
 
-    project = projects.Project(folder)
+    editor = ProjectEditor(projects.Project(folder), print)
     notes = edits.judge(result, result.annotations, list(range(len(result.cells))), "benign")
-    project.annotate(result.picture, notes)
-    project.save_annotations(result.picture.digest)
-    verdicts = json.dumps(json.loads(notes.model_dump_json())["verdicts"])[1:-1]
-    head = '{"format": 1, "image": "field.jpg", "annotations": {"verdicts": ['
-    path = next(project.store.glob("annotations/*.json"))
-    _filled(path, projects.MAX_FILE_BYTES * share, head, verdicts, "]}}")
+    editor.annotate(editor.project.picture("field.jpg"), notes)
+    editor.close()
+    path = next(editor.project.store.glob("journal/*"))
+    entry = json.loads(path.read_bytes().splitlines()[-1])
+    changes = entry.pop("changes")
+    copies = int(journal_files.MAX_LINE_BYTES * share / len(json.dumps(changes)))
+    entry["changes"] = [
+        [kind, f"{key}/{copy}", *rest] for copy in range(copies) for kind, key, *rest in changes
+    ]
+    path.with_stem("large").write_text(json.dumps(entry, separators=(",", ":")) + "\n")
     yield (
-        "One image's verdicts",
+        "One edit's verdicts",
         _python("projects", "Project(path).annotations('field.jpg')", folder),
     )
 

@@ -13,6 +13,7 @@ import zarr
 import napari_sputum as sputum
 from napari_sputum.analysis import pipeline
 from napari_sputum.batch import runs as batch
+from napari_sputum.batch.jobs import jobs_for
 from napari_sputum.core import picture
 from napari_sputum.core.errors import Cancelled
 from napari_sputum.io.images import open_picture
@@ -56,7 +57,7 @@ def test_a_killed_run_resumes_and_other_settings_start_afresh(folder, tmp_path, 
         "0.25",
     ]
     with subprocess.Popen(command) as process:
-        while not list(out.glob(".sputum/cache/[!.]*.npz")):
+        while not list(out.glob(".sputum/cache/*/[!.]*.parquet")):
             assert process.poll() is None
             time.sleep(0.005)
         process.kill()
@@ -67,10 +68,12 @@ def test_a_killed_run_resumes_and_other_settings_start_afresh(folder, tmp_path, 
     assert measured == []
     cells_of(folder, out, settings="paper")
     assert sorted(measured) == ["a.png", "b.png", "c.png"]
+    pd.testing.assert_frame_equal(cells_of(folder, out), expected)
+    assert len(measured) == 3
 
 
 def test_a_torn_cache_file_is_measured_again(folder, tmp_path, expected, measured):
-    next((tmp_path / "expected").glob(".sputum/cache/*.npz")).write_bytes(b"PK")
+    next((tmp_path / "expected").glob(".sputum/cache/*/*.parquet")).write_bytes(b"PK")
     pd.testing.assert_frame_equal(cells_of(folder, tmp_path / "expected"), expected)
     assert len(measured) == 1
 
@@ -262,7 +265,7 @@ def test_a_batch_opens_only_a_few_images_ahead(folder, tmp_path, monkeypatch):
     opened, open_job = [], batch.open_job
     monkeypatch.setattr(batch, "open_job", lambda *job: opened.append(job) or open_job(*job))
     run = batch.Batch(sputum.Settings(), sputum.Model(), tmp_path / "cache", 0.25, workers=0)
-    outcomes = run.run(batch.jobs_for([folder]) * 4)
+    outcomes = run.run(jobs_for([folder]) * 4)
     assert next(outcomes).result
     assert len(opened) == 4
     assert len(list(outcomes)) == 11

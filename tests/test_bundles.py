@@ -123,7 +123,7 @@ def test_a_run_records_its_bundle_and_is_repeated_on_it(other_bundle, folder, tm
 def test_a_model_and_a_project_record_their_bundle(other_bundle, folder, tmp_path):
     sputum.save_model(sputum.Model(bundle=other_bundle), path := tmp_path / "model.npz")
     editor = ProjectEditor(Project(folder), print)
-    editor.update(settings=editor.project.state.settings.changed({"detection.bins": 16}))
+    editor.configure(editor.project.state.settings.changed({"detection.bins": 16}))
     editor.use_model(sputum.load_model(path))
     editor.close()
     project = Project(folder)
@@ -156,8 +156,7 @@ def test_an_untaught_one_moves_on_with_only_its_changes(new_default, untaught, s
         chosen = project.state.settings.classification
         assert (project.model().bundle, chosen.threshold) == (new_default, moved)
         assert chosen.votes_needed == 5
-        project.save_state()
-        project.release()
+        ProjectEditor(project, pytest.fail).close()
 
 
 def test_a_damaged_model_gives_way_to_the_bundle_that_the_settings_suit(new_default, old):

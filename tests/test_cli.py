@@ -136,6 +136,7 @@ def test_a_rerun_keeps_edited_outputs_and_mixes_in_no_old_ones(cli, folder, tmp_
     assert {
         path.name.split(".")[0] for path in out.glob("*/[!.]*.*") if ".sputum" not in path.parts
     } == {"a"}
+    assert (out / "earlier" / "1" / "geojson" / "b.png.geojson").exists()
     assert "learned_atypia" not in pd.read_csv(out / "cells.csv")
 
 

@@ -17,6 +17,7 @@ from napari_sputum.core.geometry import Box
 from napari_sputum.io.hashes import file_hash
 from napari_sputum.io.images import content_hash, find_images, locate, open_picture
 from napari_sputum.io.imports.files import open_labels
+from napari_sputum.project.editor import ProjectEditor
 from napari_sputum.project.project import Project
 
 
@@ -87,12 +88,11 @@ def test_scenes_have_their_own_rows_labels_and_annotations(tmp_path, pair):
     cells = sputum.analyze(folder / "a.ome.tif#2", settings="paper").cells
     y, x = cells.centres[0]
     second = project.picture("a.ome.tif#2")
-    project.annotate(
+    (editor := ProjectEditor(project, pytest.fail)).annotate(
         second,
         Annotations(verdicts=(Verdict(y=y, x=x, label="unsure", outline=cells.outlines[0]),)),
     )
-    project.save_annotations(second.digest)
-    project.release()
+    editor.close()
     assert project.is_current(second)
     assert not Project(folder).annotations("a.ome.tif#1").verdicts
     images = sputum.analyze_files(folder / "a.ome.tif", tmp_path / "out", None, "paper", workers=1)

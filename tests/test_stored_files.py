@@ -22,17 +22,16 @@ FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 def test_a_project_of_format_1_opens_whole():
     project = Project(FORMAT_1 / "project")
     notes, state = project.annotations("synthetic.jpg"), project.state
-    assert (len(notes.verdicts), len(notes.drawn), len(notes.removed), notes.specimen) == (
-        12,
-        2,
-        1,
-        "S1",
-    )
+    assert (len(notes.verdicts), len(notes.drawn), len(notes.removed)) == (12, 2, 1)
+    assert project.specimen_of("synthetic.jpg") == "S1"
     assert (
         np.bincount(notes.painted(project.picture("synthetic.jpg").box).ravel())[1:].tolist()
         == [100] * 8
     )
-    assert (state.classes, state.specimens["S1"].category) == ({"macrophage": "benign"}, "atypical")
+    assert (state.classes, project.opinion_of("synthetic.jpg").category) == (
+        {"macrophage": "benign"},
+        "atypical",
+    )
     assert state.settings.classification.threshold == 0.4
     result = sputum.analyze(FORMAT_1 / "project" / "synthetic.jpg", model=project.model())
     assert sorted(filter(None, result.table.verdict)) == sorted(
@@ -63,7 +62,8 @@ def copy(tmp_path):
 
 
 def read_project(copy):
-    return Project(copy / "project").annotations("synthetic.jpg")
+    if (project := Project(copy / "project")).images and project.problems:
+        raise sputum.InputError(project.problems[0])
 
 
 READERS = {

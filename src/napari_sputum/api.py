@@ -10,7 +10,8 @@ import pandas as pd
 
 from napari_sputum.analysis.pipeline import finish, measure_picture
 from napari_sputum.analysis.result import Result
-from napari_sputum.batch.runs import Batch, Job, Outcome, jobs_for, open_job, outcome_of
+from napari_sputum.batch.jobs import Job, Outcome, job_for, jobs_for, open_job, outcome_of
+from napari_sputum.batch.runs import Batch
 from napari_sputum.core.errors import InputError, NeedsLabels
 from napari_sputum.core.picture import Picture, check_pixel_size
 from napari_sputum.core.progress import Progress, no_progress
@@ -41,8 +42,9 @@ def _paths(given: Paths) -> list[Path]:
 
 def project_of(inputs: list[Path]) -> Project | None:
     """The one project that holds all these inputs, if there is such."""
+    opened: dict[Path, Project] = {}
     projects = [
-        Project.holding(path)
+        Project.holding(path, opened)
         for path in {p if p.is_dir() else p.parent for p in inputs if locate(p).file.exists()}
     ]
     homes = {project and project.folder for project in projects}
@@ -67,10 +69,6 @@ def settings_and_model(
 
 def _are_crops(inputs: list[Path], single_cell: bool) -> bool:
     return single_cell or bool((project := project_of(inputs)) and project.state.single_cell)
-
-
-def _job(path: Path, name: str | None = None) -> Job:
-    return Job(name or path.name, path, Project.holding(path))
 
 
 def analyze(
@@ -118,7 +116,7 @@ def analyze(
     settings, model = settings_and_model(files, settings, model)
     single_cell = _are_crops(files, single_cell)
     if files:
-        picture, annotations = open_job(_job(Path(image)), pixel_size)
+        picture, annotations = open_job(job_for(Path(image)), pixel_size)
     else:
         picture, annotations = Picture.from_array(image, pixel_size), None
     require_scale(picture, model.bundle)
@@ -178,9 +176,9 @@ def export(result: Result, out: str | Path, formats: str | Iterable[str] = ()) -
     >>> sputum.export(result, "results", "report")
     """
     name, path = result.picture.name, result.picture.path
-    outcome = Outcome(name, result.annotations.specimen or name, result, " ".join(result.cautions))
+    outcome = Outcome(name, name, result, " ".join(result.cautions))
     if path:
-        outcome = outcome_of(_job(path, name), result)
+        outcome = outcome_of(job_for(path, name), result)
     given = result.picture.scale if result.picture.scale_source == "user" else None
     images = write_outcomes([outcome], Path(out), formats, given)
     if images["not_written"].iat[0]:

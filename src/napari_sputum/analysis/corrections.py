@@ -49,14 +49,31 @@ def corrected(
     cells: Cells, annotations: Annotations, picture: Picture, settings: Settings, bundle: Bundle
 ) -> Cells:
     """The model's cells without the removed ones and with the drawn ones, top to bottom."""
-    if annotations.all_drawn:
-        cells = cells.take(np.zeros(len(cells), bool))
-    elif annotations.removed:
+    cells = redrawn(cells, annotations, picture, settings, bundle)
+    lost = lost_cells(cells, annotations, picture.scale)
+    return with_restored(cells, lost, picture, settings, bundle)
+
+
+def redrawn(
+    cells: Cells, annotations: Annotations, picture: Picture, settings: Settings, bundle: Bundle
+) -> Cells:
+    if annotations.removed:
         cells = cells.take(~_lie_at(cells, np.array(annotations.removed), picture.scale))
     if annotations.drawn:
         cells = _insert(cells, list(annotations.drawn), picture, settings, bundle, by_person=True)
-    rows = verdict_rows(cells, annotations, picture.scale)
-    if lost := [v.outline for v, row in zip(annotations.verdicts, rows, strict=True) if row < 0]:
+    return cells
+
+
+def lost_cells(cells: Cells, annotations: Annotations, pixel_size: float) -> list[Outline]:
+    """The outlines of the verdicts that have none of these cells."""
+    rows = verdict_rows(cells, annotations, pixel_size)
+    return [annotations.verdicts[number].outline for number in np.flatnonzero(rows < 0)]
+
+
+def with_restored(
+    cells: Cells, lost: list[Outline], picture: Picture, settings: Settings, bundle: Bundle
+) -> Cells:
+    if lost:
         cells = _insert(cells, lost, picture, settings, bundle, by_person=False)
     return cells.take(np.lexsort(cells.centres.T[::-1]))
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from napari_sputum.analysis.corrections import corrected
+from napari_sputum.analysis.corrections import lost_cells, redrawn, with_restored
 from napari_sputum.analysis.result import Result
 from napari_sputum.core.annotations import Annotations
 from napari_sputum.core.cells import Areas, Cells
@@ -150,5 +150,7 @@ def finish(
 ) -> Result:
     """Apply a person's corrections to measured cells, and score them."""
     annotations = annotations or Annotations()
-    cells = corrected(cells, annotations, picture, settings, model.bundle)
-    return Result(picture, cells, settings, model, annotations, single_cell)
+    cells = redrawn(cells, annotations, picture, settings, model.bundle)
+    lost = lost_cells(cells, annotations, picture.scale)
+    cells = with_restored(cells, lost, picture, settings, model.bundle)
+    return Result(picture, cells, settings, model, annotations, single_cell, frozenset(lost))

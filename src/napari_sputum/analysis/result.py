@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_sputum.analysis.corrections import cells_at, verdict_rows
+from napari_sputum.analysis.corrections import cells_at, lost_cells, verdict_rows
 from napari_sputum.core.annotations import Annotations
 from napari_sputum.core.arrays import Array, Indices, LabelImage
-from napari_sputum.core.cells import Areas, Cells
+from napari_sputum.core.cells import Areas, Cells, Outline
 from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import GUESSED, Picture
 from napari_sputum.core.vocabulary import ARTEFACT, CALLS, CELL_TYPES, DEBRIS, FEATURES, UNSURE
@@ -73,6 +73,8 @@ class Result:
     model: Model
     annotations: Annotations = dataclasses.field(default_factory=Annotations)
     single_cell: bool = False
+    restored: frozenset[Outline] = dataclasses.field(default=frozenset(), repr=False)
+    """The cells that are here only because they have a verdict."""
     _memo: dict[str, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
     """What no verdict changes, and `annotated` therefore hands on."""
 
@@ -138,6 +140,16 @@ class Result:
         """Do the scoring now, on this thread, and not when a column is first wanted."""
         _ = self.arrays, self.estimated_pixel_size
         return self
+
+    def has_cells_for(self, annotations: Annotations) -> bool:
+        """Whether a fresh run with these annotations would give these very cells."""
+        if not annotations.same_cells(self.annotations):
+            return False
+        if annotations.verdicts is self.annotations.verdicts:
+            return True
+        if self.restored and not self.restored <= {v.outline for v in annotations.verdicts}:
+            return False
+        return self.restored.issuperset(lost_cells(self.cells, annotations, self.picture.scale))
 
     def annotated(self, annotations: Annotations) -> "Result":
         """With other verdicts on the same cells, without scoring them again."""

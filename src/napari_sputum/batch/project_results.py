@@ -3,14 +3,16 @@
 import dataclasses
 from typing import NamedTuple
 
-from napari_sputum.analysis.pipeline import finish, measure_picture, upstream_key
+from napari_sputum.analysis.pipeline import finish, measure_picture
 from napari_sputum.analysis.result import Result
-from napari_sputum.batch.runs import Batch, Job
+from napari_sputum.batch.jobs import Job, project_jobs
+from napari_sputum.batch.runs import Batch
 from napari_sputum.core.cells import Cells
 from napari_sputum.core.errors import InputError
 from napari_sputum.core.picture import Picture
 from napari_sputum.core.progress import Progress
 from napari_sputum.project.project import Project
+from napari_sputum.project.result_store import method_key
 from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import Settings
 
@@ -26,12 +28,10 @@ class ProjectResults(NamedTuple):
 
     @property
     def batch(self) -> Batch:
-        return Batch(
-            self.settings, self.model, self.project.store / "cache", None, self.single_cell
-        )
+        return Batch(self.settings, self.model, self.project.cache_folder, None, self.single_cell)
 
     def jobs(self, names: list[str]) -> list[Job]:
-        return [Job(name, self.project.folder / name, self.project) for name in names]
+        return project_jobs(self.project, names)
 
     def finish(self, picture: Picture, cells: Cells) -> Result:
         annotations = self.project.annotations(picture)
@@ -40,15 +40,11 @@ class ProjectResults(NamedTuple):
 
     def updated(self, old: Result | None) -> Result | None:
         """An earlier result under these settings and annotations, if its cells would not change."""
-        if (
-            old is None
-            or old.single_cell != self.single_cell
-            or not self.project.is_current(old.picture)
-        ):
+        if old is None or not self.project.is_current(old.picture):
             return None
         notes = self.project.annotations(old.picture)
-        then, now = (upstream_key(one.settings, one.model) for one in (old, self))
-        if then != now or not notes.same_cells(old.annotations):
+        then, now = (method_key(one.settings, one.model, one.single_cell) for one in (old, self))
+        if then != now or not old.has_cells_for(notes):
             return None
         if self.has_scored(old):
             return old if notes is old.annotations else old.annotated(notes)
@@ -57,7 +53,8 @@ class ProjectResults(NamedTuple):
         ).scored()
 
     def has_scored(self, result: Result) -> bool:
-        return result.settings == self.settings and result.model is self.model
+        is_alike = (result.settings, result.single_cell) == (self.settings, self.single_cell)
+        return is_alike and result.model is self.model
 
     def rescored(self, name: str) -> Result | None:
         return self.updated(self.known.get(name))

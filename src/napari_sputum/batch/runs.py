@@ -3,83 +3,29 @@
 import contextlib
 import dataclasses
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from napari_sputum.analysis.pipeline import finish, measure_tile, tiles
-from napari_sputum.analysis.result import Result
 from napari_sputum.batch import workers as backends
-from napari_sputum.core.annotations import Annotations, Specimen
+from napari_sputum.batch.jobs import Job, Outcome, open_job, outcome_of
+from napari_sputum.core.annotations import Annotations
 from napari_sputum.core.cells import Cells
-from napari_sputum.core.errors import REFUSALS, Cancelled, InputError, explain
+from napari_sputum.core.errors import REFUSALS, Cancelled, explain
 from napari_sputum.core.geometry import Box
 from napari_sputum.core.parallel import core_count
 from napari_sputum.core.picture import Picture
 from napari_sputum.core.progress import Progress, no_progress, part
-from napari_sputum.core.vocabulary import CountsAs
-from napari_sputum.io.images import locate, name_images, open_picture
+from napari_sputum.io.images import locate
 from napari_sputum.models.scale import require_scale
-from napari_sputum.project.project import Project, State, default_specimen
 from napari_sputum.project.result_store import ResultStore
 from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import Settings
 
 Watcher = Callable[[Picture, list[Cells]], None]
-
-
-class Job(NamedTuple):
-    name: str
-    path: Path
-    project: Project | None = None
-    """Its corrections, pixel size and specimen are used."""
-
-
-class Outcome(NamedTuple):
-    """How one image fared: a result, or in `message` the cause of its failure."""
-
-    name: str
-    specimen: str
-    result: Result | None
-    message: str = ""
-    opinion: Specimen = Specimen()
-    own_classes: Mapping[str, CountsAs] = {}
-
-
-def jobs_for(inputs: Iterable[Path]) -> list[Job]:
-    """A job for each image among these files and folders."""
-    inputs = list(inputs)
-    projects: dict[Path, Project | None] = {}
-    jobs = []
-    for name, path in name_images(inputs).items():
-        if path.parent not in projects:
-            projects[path.parent] = Project.holding(path)
-        jobs.append(Job(name, path, projects[path.parent]))
-    if not jobs:
-        raise InputError(f"There are no images in {', '.join(map(str, inputs))}.")
-    return jobs
-
-
-def open_job(job: Job, pixel_size: float | None) -> tuple[Picture, Annotations]:
-    if job.project is None:
-        return open_picture(job.path, job.name).scaled(pixel_size), Annotations()
-    picture = job.project.picture(job.project.name_of(job.path), pixel_size)
-    return dataclasses.replace(picture, name=job.name), job.project.annotations(picture)
-
-
-def outcome_of(job: Job, result: Result | None, message: str = "") -> Outcome:
-    project = job.project
-    name = project.name_of(job.path) if project else job.name
-    top = project.state.name if project else job.path.parent.name
-    specimen = default_specimen(name, bool(result and result.picture.is_slide), top)
-    if result:
-        specimen = result.annotations.specimen or specimen
-        message = " ".join([project.mismatch(name) if project else "", *result.cautions]).strip()
-    state = project.state if project else State()
-    opinion = state.specimens.get(specimen, Specimen())
-    return Outcome(job.name, specimen, result, message, opinion, state.classes)
 
 
 class _Started(NamedTuple):
@@ -150,11 +96,15 @@ class Batch:
             image = picture.digest, require_scale(picture, self.model.bundle)
         except REFUSALS as error:
             return outcome_of(job, None, explain(error))
-        colours = self.model.colours_for(self.settings)
+        colours, caches = self.model.colours_for(self.settings), [self.cache]
+        if job.project and job.project.cache_folder != self.cache_folder:  # it is only read
+            method = self.settings, self.model, self.single_cell
+            caches.append(ResultStore(job.project.cache_folder, *method))
 
         def measure(tile: Box) -> Cells:
-            if (cells := self.cache.get(*image, tile)) is not None:
-                return cells
+            for cache in caches:
+                if (cells := cache.get(picture, tile)) is not None:
+                    return cells
             if workers and picture.path:
                 task = backends.Task(
                     picture.path,
@@ -168,7 +118,7 @@ class Batch:
                 cells = workers.run(task)
             else:
                 cells = measure_tile(picture, tile, self.settings, self.model, self.single_cell)
-            self.cache.put(*image, tile, cells)
+            self.cache.put(picture, tile, cells)
             return cells
 
         return _Started(

@@ -1,6 +1,6 @@
 """All that a person has done to one image, tied to positions and never to label numbers.
 
-Annotations are immutable, so undo is a list of them and a save cannot catch one half changed.
+Annotations are immutable, so a background job cannot catch them half changed.
 """
 
 from typing import Annotated, Any, Literal, Self
@@ -36,6 +36,8 @@ def _nucleated(outline: Outline) -> Outline:
 
 PixelSize = Annotated[float, AfterValidator(check_pixel_size)]
 CellOutline = Annotated[Outline, AfterValidator(_nucleated)]
+PaintedTile = Annotated[Outline, AfterValidator(_readable)]
+Category = Literal["", "insufficient", "benign", "atypical", "suspicious", "malignant"]
 
 
 class Stored(BaseModel):
@@ -59,12 +61,15 @@ class Verdict(Stored):
     label: str
     outline: CellOutline
     """The cell as the person saw it. It stands in if other settings lose the cell."""
+    reader: str = ""
+    """The id of who gave it. A project fills this in, and `order` too."""
+    order: int = 0
+    """Higher than that of every verdict which its reader could see."""
 
 
 class Annotations(Stored):
     pixel_size: PixelSize | None = None
     scale_source: ScaleSource = "user"
-    specimen: str | None = None
     drawn: tuple[CellOutline, ...] = ()
     """Cells that a person outlined."""
     all_drawn: bool = False
@@ -72,7 +77,7 @@ class Annotations(Stored):
     removed: tuple[tuple[float, float], ...] = ()
     """Nuclei of the model's that a person deleted or replaced."""
     verdicts: tuple[Verdict, ...] = ()
-    painting: tuple[Annotated[Outline, AfterValidator(_readable)], ...] = ()
+    painting: tuple[PaintedTile, ...] = ()
     """Tiles of `PAINTS`; 0 is unpainted, which means unknown."""
 
     @property
@@ -118,5 +123,5 @@ class Annotations(Stored):
 
 
 class Specimen(Stored):
-    category: Literal["", "insufficient", "benign", "atypical", "suspicious", "malignant"] = ""
+    category: Category = ""
     note: str = ""

@@ -58,7 +58,8 @@ def explain(error: BaseException) -> str:
         return "there is not enough memory"
     if isinstance(error, KeyError):
         return f"{error} is missing"
-    return str(error) or type(error).__name__
+    # A file's name may not be UTF-8.
+    return str(error).encode(errors="backslashreplace").decode() or type(error).__name__
 
 
 @contextmanager

@@ -122,6 +122,8 @@ class Picture:
     path: Path | None = None
     """What `open_picture` opens it by: its file, with `#2` after it for the second scene."""
     file_hash: str = ""
+    image_id: str = ""
+    """In the project that it was opened from."""
 
     @classmethod
     def from_array(cls, pixels: Any, pixel_size: float | None, name: str = "image") -> "Picture":

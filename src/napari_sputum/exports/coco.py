@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from napari_sputum.analysis.result import Result
-from napari_sputum.batch.runs import Outcome
+from napari_sputum.batch.jobs import Outcome
 from napari_sputum.core.arrays import Array
 from napari_sputum.core.atomic import write_text
 from napari_sputum.core.boundaries import rings_of

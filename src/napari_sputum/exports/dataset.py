@@ -6,7 +6,7 @@ import pandas as pd
 
 from napari_sputum.analysis.pipeline import tiles
 from napari_sputum.analysis.result import Result
-from napari_sputum.batch.runs import Outcome
+from napari_sputum.batch.jobs import Outcome
 from napari_sputum.core.atomic import write_text
 from napari_sputum.core.vocabulary import BENIGN, DEBRIS, MALIGNANT, OTHER, TUMOUR, UNSURE, CountsAs
 from napari_sputum.exports.folder import Exporter, OutputFolder

@@ -6,7 +6,7 @@ from pathlib import Path
 import shapely
 
 from napari_sputum.analysis.result import Result
-from napari_sputum.batch.runs import Outcome
+from napari_sputum.batch.jobs import Outcome
 from napari_sputum.core.atomic import replacing
 from napari_sputum.core.cells import NUCLEUS
 from napari_sputum.core.polygons import polygon_of

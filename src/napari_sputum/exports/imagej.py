@@ -7,7 +7,7 @@ import numpy as np
 from roifile import ROI_TYPE, ImagejRoi, roiwrite
 
 from napari_sputum.analysis.result import Result
-from napari_sputum.batch.runs import Outcome
+from napari_sputum.batch.jobs import Outcome
 from napari_sputum.core.arrays import Array
 from napari_sputum.core.atomic import replacing
 from napari_sputum.core.boundaries import rings_of

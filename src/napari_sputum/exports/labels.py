@@ -9,7 +9,7 @@ import numpy as np
 import tifffile
 
 from napari_sputum.analysis.result import Result
-from napari_sputum.batch.runs import Outcome
+from napari_sputum.batch.jobs import Outcome
 from napari_sputum.core.arrays import Array
 from napari_sputum.core.atomic import replacing
 from napari_sputum.core.geometry import Box

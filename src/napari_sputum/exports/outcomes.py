@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from napari_sputum.analysis.result import Result
-from napari_sputum.batch.runs import Job, Outcome
+from napari_sputum.batch.jobs import Job, Outcome
 from napari_sputum.core.cells import Areas
 from napari_sputum.core.errors import REFUSALS, InputError, check_known, explain
 from napari_sputum.core.vocabulary import CALLS, CELL_TYPES, NOTICE
@@ -112,6 +112,7 @@ def write_outcomes(
     for outcome in outcomes:
         failures: dict[str, str] = {}
         if result := outcome.result:
+            folder.covers(result.picture)
             if not exporters:
                 _write_recipe(result, folder, pixel_size)
                 exporters = {output: kind(folder) for output, kind in kinds.items()}

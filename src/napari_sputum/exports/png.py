@@ -6,7 +6,7 @@ from pathlib import Path
 import imagecodecs
 
 from napari_sputum.analysis.result import Result
-from napari_sputum.batch.runs import Outcome
+from napari_sputum.batch.jobs import Outcome
 from napari_sputum.core.atomic import replacing
 from napari_sputum.core.errors import InputError
 from napari_sputum.core.geometry import Box

@@ -12,7 +12,7 @@ import pandas as pd
 from napari_sputum import __version__
 from napari_sputum.analysis.previews import THUMBNAIL_WIDTH, overlay, thumbnail
 from napari_sputum.analysis.result import Result
-from napari_sputum.batch.runs import Outcome
+from napari_sputum.batch.jobs import Outcome
 from napari_sputum.core.arrays import Array
 from napari_sputum.core.atomic import write_text
 from napari_sputum.core.vocabulary import COLOURS, FLAGS, NOTICE, colour_of
@@ -97,7 +97,7 @@ class Report:
 def write_report(result: Result, path: Path) -> None:
     report, name = Report(), result.picture.name
     report.add(
-        Outcome(name, result.annotations.specimen or name, result, " ".join(result.cautions)),
+        Outcome(name, name, result, " ".join(result.cautions)),
         result,
     )
     report.write(path)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from napari_sputum.analysis.result import Result
-from napari_sputum.batch.runs import Outcome
+from napari_sputum.batch.jobs import Outcome
 from napari_sputum.core.annotations import Specimen
 from napari_sputum.core.cells import Areas
 from napari_sputum.core.vocabulary import CALLS, CELL_TYPES

@@ -1,5 +1,6 @@
 """The dock, and the stages as docks of their own."""
 
+import html
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from napari_sputum.gui.panels.evaluate import EvaluatePanel
 from napari_sputum.gui.panels.export import ExportDialog
 from napari_sputum.gui.panels.notices import NoticesPanel
 from napari_sputum.gui.panels.paint import PaintPanel
+from napari_sputum.gui.panels.project import ProjectPanel
 from napari_sputum.gui.panels.review import ReviewPanel
 from napari_sputum.gui.panels.scale import ScalePanel
 from napari_sputum.gui.panels.specimen import SpecimenPanel
@@ -54,7 +56,7 @@ class SputumDock(Docked):
         self.tune, self.review = TunePanel(napari_viewer), ReviewPanel(napari_viewer)
         self.paint, self.correct = PaintPanel(napari_viewer), CorrectPanel(napari_viewer)
         self.specimen, self.teach = SpecimenPanel(napari_viewer), TeachPanel(napari_viewer)
-        self.evaluate = EvaluatePanel(napari_viewer)
+        self.project, self.evaluate = ProjectPanel(napari_viewer), EvaluatePanel(napari_viewer)
         self.tabs = QTabWidget()
         self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         pages = {
@@ -63,7 +65,9 @@ class SputumDock(Docked):
             "Annotate": self._sections(
                 {"Correct cells": self.correct, "Paint ground truth": self.paint}
             ),
-            "Project": self._sections({"Specimen": self.specimen, "Model": self.teach}),
+            "Project": self._sections(
+                {"Specimen": self.specimen, "Project": self.project, "Model": self.teach}
+            ),
             "Evaluate": self.evaluate,
         }
         for title, page in pages.items():
@@ -71,9 +75,7 @@ class SputumDock(Docked):
             self.tabs.addTab(scrolling(page), title)
         notice = text(NOTICE)
         notice.setStyleSheet("font-size: 10px")
-        self.undo = self.button(
-            "Undo", partial(self._retrace, "undo"), "Strokes, corrections and verdicts.", "Ctrl+Z"
-        )
+        self.undo = self.button("Undo", partial(self._retrace, "undo"), key="Ctrl+Z")
         self.redo = self.button("Redo", partial(self._retrace, "redo"), key="Ctrl+Shift+Z")
         self.add(
             row(opener, self.previous, self.images, self.next, wide=2), self.scale, self.status
@@ -81,7 +83,9 @@ class SputumDock(Docked):
         self.add(self.tabs, stretch=1)
         self.notices = NoticesPanel(napari_viewer)
         self.add(self.notices, row(notice, self.undo, self.redo, wide=0))
+        self._listed: object = None
         self.session.opened.connect(self._refresh)
+        self.session.project_changed.connect(self._follow_project)
         self._refresh()
 
     def sizeHint(self) -> QSize:
@@ -94,6 +98,18 @@ class SputumDock(Docked):
             page.column.addSpacing(8)
         page.column.addStretch()
         return page
+
+    def _follow_project(self) -> None:
+        if editor := self.session.workspace.editor:
+            for button, title, key in (
+                (self.undo, editor.next_undo, "Ctrl+Z"),
+                (self.redo, editor.next_redo, "Ctrl+Shift+Z"),
+            ):
+                what = f"{button.text()} the {title}. " if title else ""
+                button.setToolTip(f"<p>{html.escape(what)}Key: {key}</p>")
+            if self._listed is not editor.project.catalogue.present:
+                self._listed = editor.project.catalogue.present
+                self._refresh()
 
     def _refresh(self) -> None:
         names, picture = self.session.workspace.images, self.session.picture

@@ -10,11 +10,11 @@ CLUTTER = ".DS_Store", "._", "Thumbs.db", "desktop.ini"
 def file_hash(path: Path) -> str:
     """Of a file or a Zarr folder. Evenly spread parts of a large one stand for the whole."""
     status = path.stat()
-    return _hash(path, status.st_size, status.st_mtime_ns)
+    return _hash(path, status.st_size, (status.st_mtime_ns, status.st_ino))
 
 
 @lru_cache(100_000)
-def _hash(path: Path, size: int, modified: int) -> str:
+def _hash(path: Path, size: int, version: object) -> str:
     digest = hashlib.sha256()
     if path.is_dir():
         found = (file for file in path.rglob("*") if not file.name.startswith(CLUTTER))

@@ -22,12 +22,20 @@ from napari_sputum.core.picture import Picture
 from napari_sputum.io.hashes import file_hash
 from napari_sputum.io.readers.assembly import assemble
 from napari_sputum.io.readers.decoding import check_size
-from napari_sputum.io.readers.formats import TIFF, count_scenes, is_image, main_files, scenes_of
+from napari_sputum.io.readers.formats import (
+    PLAIN,
+    TIFF,
+    count_scenes,
+    is_image,
+    main_files,
+    scenes_of,
+)
 
 PROJECT_FOLDER = "sputum-project"
 OUTPUT_MARKER = ".sputum-output"
 """Left in every folder that results are written to, so that they are never taken for input."""
 
+LARGEST_PHOTOGRAPH = 80_000_000
 SCENE_NUMBER = re.compile(r"#([1-9]\d*)$")
 
 
@@ -60,8 +68,18 @@ def images_at(path: Path) -> list[Path]:
     return images_in(main_files([path])[path]) or [path]
 
 
+def as_text(name: str) -> str:
+    """A file's name, with the bytes that are not UTF-8 spelt out, so that it can be written."""
+    return os.fsencode(name).decode("utf-8", "backslashreplace")
+
+
 def find_images(folder: Path, subfolders: bool = True) -> Iterator[Path]:
     """The addresses below a folder, in order, passing over hidden files and our own outputs."""
+    return _find_images(folder, subfolders, [folder.resolve()])
+
+
+def _find_images(folder: Path, subfolders: bool, roots: list[Path]) -> Iterator[Path]:
+    """`roots` are the folder and those linked into it so far. No link is followed into them."""
     entries = sorted(os.scandir(folder), key=lambda entry: entry.name.casefold())
     # A MIRAX slide keeps its data in a folder of the same name.
     skipped = {PROJECT_FOLDER} | {e.name[:-5] for e in entries if e.name.lower().endswith(".mrxs")}
@@ -71,9 +89,27 @@ def find_images(folder: Path, subfolders: bool = True) -> Iterator[Path]:
         path = Path(entry)
         if path in main:
             yield from images_in(path) if main[path] == path else ()
-        elif subfolders and entry.is_dir(follow_symlinks=False):
+        elif subfolders and os.path.isdir(path):  # noqa: PTH112
+            if entry.is_symlink():
+                target = path.resolve()
+                if any(target.is_relative_to(r) or r.is_relative_to(target) for r in roots):
+                    continue
+                roots.append(target)
             with contextlib.suppress(PermissionError):  # such as a drive's system folders
-                yield from () if (path / OUTPUT_MARKER).exists() else find_images(path)
+                if not (path / OUTPUT_MARKER).exists():
+                    yield from _find_images(path, subfolders, roots)
+
+
+def is_scanned_slide(address: Path) -> bool:
+    """Whether it is a specimen of its own. A photograph is not, however large."""
+    if address.suffix.lower() in PLAIN:
+        return False
+    try:
+        picture = open_picture(address)
+    except InputError:
+        return False
+    is_scan = len(picture.pyramid.levels) > 1 or picture.box.area > LARGEST_PHOTOGRAPH
+    return bool(picture.is_slide and is_scan)
 
 
 def name_images(inputs: Iterable[Path]) -> dict[str, Path]:
@@ -87,7 +123,7 @@ def name_images(inputs: Iterable[Path]) -> dict[str, Path]:
         for path in find_images(root) if is_folder else images_at(root):
             depths.setdefault(path, len(path.relative_to(root).parts) if is_folder else 1)
     while True:
-        names = {path: "/".join(path.parts[1:][-depth:]) for path, depth in depths.items()}
+        names = {path: as_text("/".join(path.parts[1:][-depth:])) for path, depth in depths.items()}
         # On Windows and macOS, the outputs of `a.png` and another folder's `A.png` would be one.
         folders: dict[str, set[Path]] = {}
         for path, name in names.items():
@@ -123,7 +159,8 @@ def open_picture(address: Path, name: str | None = None) -> Picture:
             raise InputError(f"the file holds only {len(scenes)} scene(s)")
         index = (number or 1) - 1
         pyramid, size = assemble(scenes[index], (file, index))
-        return Picture(name or address.name, pyramid, size, "file", address, content_hash(address))
+        name = name or as_text(address.name)
+        return Picture(name, pyramid, size, "file", address, content_hash(address))
 
 
 def read_labels(path: Path, shape: tuple[int, int] | None = None) -> Array:

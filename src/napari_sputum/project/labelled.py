@@ -1,11 +1,20 @@
 """Labelled images from a folder, whether it is a data set or a project."""
 
+import logging
+from functools import partial
 from pathlib import Path
 
+import pandas as pd
+
+from napari_sputum.analysis.pipeline import tiles
+from napari_sputum.core.annotations import Annotations
 from napari_sputum.core.errors import InputError
-from napari_sputum.core.truth import LabelledImage
+from napari_sputum.core.picture import Picture
+from napari_sputum.core.truth import LabelledImage, PixelTruth, pixel_truth, with_calls
+from napari_sputum.core.vocabulary import UNSURE
 from napari_sputum.io.datasets import read_dataset
-from napari_sputum.project.project import Project, store_of
+from napari_sputum.project.project import Project
+from napari_sputum.project.stores import stores_of
 
 
 def read_labelled(
@@ -14,12 +23,47 @@ def read_labelled(
     """Those of one split, if the folder has splits."""
     if (folder / "dataset.json").exists():
         return read_dataset(folder, split, pixel_size)
-    if not store_of(folder.resolve()):
+    if not stores_of(folder.resolve()):
         raise InputError(f"{folder} is neither a project nor a folder with a dataset.json.")
-    return Project(folder).labelled_images(pixel_size)
+    return labelled_images(Project(folder), pixel_size)
 
 
 def reporting_split(folder: Path, pixel_size: float | None = None) -> list[LabelledImage]:
     """The `test` split if there is one, and otherwise everything."""
     images = read_labelled(folder, None, pixel_size)
     return [image for image in images if image.split == "test"] or images
+
+
+def labelled_images(project: Project, pixel_size: float | None = None) -> list[LabelledImage]:
+    """The images on which a person has painted, drawn or given verdicts."""
+    labelled, groups = [], project.groups()
+    for name in project.images:
+        notes = project.annotations(name)
+        if not notes.has_labels:
+            continue
+        rows = [(v.y, v.x, v.label, False) for v in notes.verdicts if v.label != UNSURE]
+        marks = pd.DataFrame(rows, columns=["y", "x", "label", "high_grade"])
+        load = partial(project.picture, name, pixel_size)
+        labelled.append(
+            LabelledImage(
+                name=name,
+                source=project.folder.name,
+                group=groups[name],
+                split="",
+                single_cell=project.state.single_cell,
+                open=load,
+                pixels=partial(_pixel_truth, notes, load),
+                marks=with_calls(marks, project.state.classes),
+                complete=False,
+                annotations=notes,
+            )
+        )
+    catalogue = project.catalogue
+    gone = [place.path for image, place in catalogue.missing.items() if catalogue.has_work(image)]
+    for problem in (*project.problems, *(f"{name} is missing, and is left out." for name in gone)):
+        logging.getLogger(__name__).warning(problem)
+    return labelled
+
+
+def _pixel_truth(notes: Annotations, load: "partial[Picture]") -> list[PixelTruth]:
+    return pixel_truth(notes, tiles(load()))

@@ -15,6 +15,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_sputum.core.errors import REFUSALS, explain
+from napari_sputum.gui.panels.closing import CloseGuard
 from napari_sputum.gui.state.session import Session
 from napari_sputum.gui.view.ui_thread import UiThread
 from napari_sputum.gui.view.viewport import Viewport
@@ -36,7 +37,7 @@ def shared_state(viewer: napari.Viewer) -> tuple[Session, Viewport]:
 
 
 def end_session(viewer_id: int, *_: object) -> None:
-    """Save, stop the background work, and free the project for other windows."""
+    """Save, and stop the background work."""
     if state := _open.pop(viewer_id, None):
         state[0].close()
 
@@ -86,6 +87,8 @@ class Docked(Panel):
         self.viewport.images.watchers.add(id(self))
         self.viewport.images.adopt_best_layer()
         if isinstance(window := self.window(), QMainWindow):
+            if not window.findChild(CloseGuard):
+                CloseGuard(window, self.session)
             window.destroyed.connect(partial(end_session, id(self.viewer)))
 
     def hideEvent(self, event: Any) -> None:

@@ -29,7 +29,7 @@ from napari_sputum.evaluation.study import Study
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.state.runner import Request
 from napari_sputum.gui.widgets.basics import choice, row, say, text
-from napari_sputum.project.labelled import read_labelled, reporting_split
+from napari_sputum.project.labelled import labelled_images, read_labelled, reporting_split
 
 MOST_ROWS = 300
 
@@ -90,7 +90,7 @@ class EvaluatePanel(Panel):
             return lambda request: Study(read(Path(folder)), settings, model, request.progress)
         project_results = self.session.results.snapshot()
         return lambda request: Study(
-            project_results.project.labelled_images(),
+            labelled_images(project_results.project),
             settings,
             model,
             request.progress,

@@ -87,7 +87,7 @@ class PaintPanel(Panel):
             layer.mode = "pan_zoom"
 
     def paint(self, name: str) -> None:
-        self.session.workspace.require_writable()
+        self.session.require_picture()
         self.viewport.pointer.use_tool(None)
         layer = self._layer()
         layer.visible, layer.selected_label, layer.mode = True, PAINTS[name], "paint"

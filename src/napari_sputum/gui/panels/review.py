@@ -1,5 +1,6 @@
 """The Review tab: ranked cells as gallery, table or plot, and a verdict with one key."""
 
+import html
 from functools import partial
 from typing import Any
 
@@ -28,13 +29,15 @@ from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.classes import add_class, ask_for_call
 from napari_sputum.gui.panels.paint import TRUTH
 from napari_sputum.gui.panels.teach import retrain
+from napari_sputum.gui.state.jobs import catch_up
 from napari_sputum.gui.view.stages import STYLES
-from napari_sputum.gui.widgets.basics import choice, row, text
+from napari_sputum.gui.widgets.basics import choice, row, say, text
 from napari_sputum.gui.widgets.cell_list import ORDERS, CellList, score_text
 from napari_sputum.gui.widgets.drawings import Curve, Ranges
 from napari_sputum.gui.widgets.gallery import Gallery
 from napari_sputum.gui.widgets.scatter import Scatter
 from napari_sputum.gui.widgets.selection import SelectionLink
+from napari_sputum.project.history import cell_history
 from napari_sputum.stages.features.shape import contour, turning
 
 VERDICT_KEYS = {BENIGN: "B", MALIGNANT: "M", DEBRIS: "D", UNSURE: "U"}
@@ -58,6 +61,13 @@ class ReviewPanel(Panel):
         self.cells = CellList(self)
         self._recaller = self.session.new_runner()
         self._stale = True
+        self._failures: dict[str, str] | None = None
+        """Of the last catching up; None while that goes on."""
+        self.coverage, self.history = text(), text()
+        self.coverage.setStyleSheet("border-left: 3px solid #E69F00; padding-left: 3px")
+        self.coverage.hide()
+        self.history.setStyleSheet("font-size: 10px")
+        self.history.setWordWrap(False)
         self.scope = choice({"This image": False, "Whole project": True}, "Whose cells to list.")
         self.order = choice(ORDERS, "Which cells come first. Uncertain ones teach the model most.")
         self.filter = choice(FILTERS, "Which cells to list.")
@@ -101,7 +111,7 @@ class ReviewPanel(Panel):
             "Curvature along the nucleus's contour. The dotted line is the paper's 50°."
         )
         self.details = Panel(napari_viewer)
-        self.details.add(self.about, row(self.ranges, self.curvature, wide=0))
+        self.details.add(self.about, row(self.ranges, self.curvature, wide=0), self.history)
         self.verdicts = {
             name: self.button(f"{name.capitalize()} ({key})", partial(self.judge, name), key=key)
             for name, key in VERDICT_KEYS.items()
@@ -116,7 +126,7 @@ class ReviewPanel(Panel):
         new = self.button(
             "New class…", self._ask_for_class, "Such as eosinophil or metaplastic cell."
         )
-        self.add(row(self.scope, self.order), row(self.filter, self.view))
+        self.add(row(self.scope, self.order), row(self.filter, self.view), self.coverage)
         self.add(self.pages, stretch=1)
         self.add(
             self.details, row(*self.verdicts.values()), self._own, row(clear, new, self.retrain)
@@ -140,28 +150,47 @@ class ReviewPanel(Panel):
     def hideEvent(self, event: Any) -> None:
         super().hideEvent(event)
         self.viewport.layers.conceal("review", None)
+        if self._recaller.current and not event.spontaneous():
+            self._recaller.cancel()
+            self._stale = True
 
     def _recall(self) -> None:
         """Bring the other images' results up to date, as far as that needs no new analysis."""
         self._stale = not self.isVisible()
         self._add_own_classes()
         if self.isVisible() and self.scope.currentData() and self.session.picture:
-            project_results = self.session.results.snapshot()
-            self._recaller.submit(
-                "",
-                lambda request: project_results.recall(
-                    project_results.project.images, request.progress
-                ),
-                self.session.results.take,
-            )
+            catch_up(self.session, self._recaller, self._caught_up)
         else:
             self._recaller.cancel()
             self._reload()
+        self._failures = None
+        self._show_coverage()
+
+    def _caught_up(self, failures: dict[str, str]) -> None:
+        self._failures = failures
+        self._show_coverage()
+
+    def _show_coverage(self) -> None:
+        """A part of the project must never pass for the whole."""
+        project, message = self.session.workspace.project, ""
+        if project and self.scope.currentData():
+            done, missing = len(self.session.results.current()), len(project.catalogue.missing)
+            if done < (total := len(project.images) + missing):
+                message = f"{done:,} of {total:,} analysed."
+                message += f" {missing:,} missing: see the Project tab." if missing else ""
+                if self._failures is None or self.session.job.current:
+                    message += " The rest follow."
+                elif failed := [
+                    m for n, m in self._failures.items() if n in project.catalogue.present
+                ]:
+                    message += f" {len(failed):,} failed. The first: {failed[0]}"
+        say(self.coverage, message)
 
     def _reload(self) -> None:
         if not self.isVisible():
             self._stale = True
             return
+        self._show_coverage()
         session = self.session
         results = dict(sorted(session.results.latest.items())) if self.scope.currentData() else {}
         if session.result and session.result.picture.name not in results:
@@ -180,6 +209,9 @@ class ReviewPanel(Panel):
     def _annotated(self, images: list[str]) -> None:
         for result in filter(None, map(self.session.result_of, images)):
             self.cells.update_verdicts(result)
+        is_behind = any(self.session.result_of(image) is None for image in images)
+        if is_behind and self.scope.currentData() and not self._recaller.current:
+            self._recall()
         self._show_selection()
 
     def pick(self, position: int) -> None:
@@ -236,6 +268,7 @@ class ReviewPanel(Panel):
         else:
             hint = f"{len(self.cells):,} cells. Click one, or press an arrow key."
             self.about.setText(hint if len(self.cells) else "")
+            self.history.clear()
             self.ranges.plot({}, np.zeros(0))
             self.curvature.plot(np.zeros(0))
         if (count := self.cells.selected_count) > 1:
@@ -251,6 +284,11 @@ class ReviewPanel(Panel):
                 [cell.get("rules_fired", ""), *(FLAGS[f] for f in cell["flags"].split("; ") if f)]
             )
         )
+        project = self.session.workspace.require_editor().project
+        image = project.id_of(result.picture)
+        events = cell_history(project.catalogue, image, result.cells.outlines[number])
+        self.history.setText(" ← ".join(map(str, events[::-1])))
+        self.history.setToolTip("<br>".join(html.escape(str(event)) for event in events))
         names = self.ranges.names
         self.ranges.plot(
             {name: cell[name] for name in names},

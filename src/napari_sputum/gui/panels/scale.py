@@ -4,17 +4,23 @@ import math
 from functools import partial
 
 import napari
-from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QLabel
+from qtpy.QtWidgets import QDoubleSpinBox, QLabel
 
 from napari_sputum.core.errors import InputError
 from napari_sputum.core.picture import GUESSED, PIXEL_SIZES, ScaleSource, is_plausible
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.view.placement import Point
-from napari_sputum.gui.widgets.basics import row, text
+from napari_sputum.gui.widgets.basics import choice, row, text
 from napari_sputum.gui.widgets.numbers import accept_either_mark, ask_for_number
 from napari_sputum.models.scale import estimated_size, rounded
+from napari_sputum.project.editor import Reach
 
 TYPICAL = {"20×": 0.5, "40×": 0.25}
+REACHES = {
+    "For the whole project": "project",
+    "For this folder": "folder",
+    "For this image only": "image",
+}
 SOURCES = {
     "user": "",
     "file": "from the file",
@@ -39,9 +45,7 @@ class ScalePanel(Panel):
         self.add(row(QLabel("Pixel size (µm)"), self.size_box, self.source, measure, wide=1))
 
         self.question = Panel(napari_viewer)
-        self.for_folder = QCheckBox("Also for the folder's other images")
-        self.for_folder.setToolTip("Images that state their own pixel size keep it.")
-        self.for_folder.setChecked(True)
+        self.reach = choice(REACHES, "Images that have a pixel size already keep it.")
         self.guesses = {
             name: self.button(f"Assume {name} ({size:g} µm)", partial(self._set, size, "assumed"))
             for name, size in TYPICAL.items()
@@ -54,7 +58,7 @@ class ScalePanel(Panel):
         )
         why = "Nuclear size decides most calls, and this image does not state its scale. "
         why += "Type it above, measure it, or to get started:"
-        self.question.add(text(why), self.estimate, row(*self.guesses.values()), self.for_folder)
+        self.question.add(text(why), self.estimate, row(*self.guesses.values()), self.reach)
         self.share = self.button("Use it for the folder's other images too", self._share)
         self.add(self.question, self.share)
         self.session.opened.connect(self._refresh)
@@ -102,14 +106,14 @@ class ScalePanel(Panel):
         assert picture
         # A correction to one image must not silently rescale the others, unless they only guess.
         open_question = picture.pixel_size is None or picture.scale_source in GUESSED
-        for_folder = open_question and self.for_folder.isChecked()
-        self.session.set_pixel_size(size, source, for_folder)
+        reach: Reach = self.reach.currentData() if open_question else "image"
+        self.session.set_pixel_size(size, source, reach)
         self.size_box.clearFocus()  # or the next shortcut key would be typed into it
-        self.share.setVisible(not for_folder and picture.path is not None)
+        self.share.setVisible(reach == "image" and picture.path is not None)
 
     def _share(self) -> None:
         if picture := self.session.picture:
-            self.session.set_pixel_size(picture.scale, picture.scale_source, for_folder=True)
+            self.session.set_pixel_size(picture.scale, picture.scale_source, "folder")
 
     def _measure(self) -> None:
         self.viewport.pointer.use_tool(self._measured)

@@ -29,7 +29,6 @@ def retrain(session: Session, bundle: Bundle | None = None) -> None:
             model=Model(colours=project_results.model.colours, bundle=bundle),
         )
     project = editor.project
-    project.claim()
 
     def work(request: Request) -> tuple[Model, Gain]:
         names = [name for name in project.images if project.annotations(name).verdicts]
@@ -48,7 +47,8 @@ def retrain(session: Session, bundle: Bundle | None = None) -> None:
                 else project_results.measure(picture)
             )
             results[name] = project_results.finish(picture, cells)
-        judged = [(results[name], project.specimen_of(results[name].picture)) for name in names]
+        groups = project.groups()
+        judged = [(results[name], groups[name]) for name in names]
         examples = examples_of(judged, project.state.name, project.state.classes)
         return teach(project_results.model, examples, project_results.settings)
 

@@ -119,8 +119,8 @@ class LiveRun(NamedTuple):
         )
         frame = frame_of(known or project_results.finish(picture, cells), window, stages, earlier)
         is_whole = window == picture.box and not picture.is_slide
-        if is_whole and not known and project_results.project.is_claimed:
-            project_results.batch.cache.put(picture.digest, picture.scale, window, cells)
+        if is_whole and not known and project_results.project.is_kept:
+            project_results.batch.cache.put(picture, window, cells)
         return frame._replace(is_whole=is_whole)
 
     def _screened(self, known: Result | None) -> Frame | None:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from napari_sputum.batch.runs import Outcome
+from napari_sputum.analysis.result import Result
+from napari_sputum.batch.jobs import Outcome
 from napari_sputum.core.cells import Cells
 from napari_sputum.core.picture import Picture
 from napari_sputum.exports.outcomes import foreseen_failures, write_outcomes
-from napari_sputum.gui.state.runner import Request
+from napari_sputum.gui.state.runner import Request, Runner
 from napari_sputum.gui.state.session import Session
 
 
@@ -72,17 +73,41 @@ def analyze_all(session: Session, names: list[str]) -> None:
     outcomes = _outcomes(session, names)
     session.live.is_on = True
 
-    def done(failed: list[str]) -> None:
+    def done(failures: list[str]) -> None:
+        failed, total = list(filter(None, failures)), len(failures)
         session.live.rerun()
         session.message.emit(
-            f"Analysed {len(names) - len(failed)} of {len(names)} image(s).{_failures(failed)}"
+            f"Analysed {total - len(failed)} of {total} image(s).{_failures(failed)}"
         )
 
     session.start_job(
         "Analysing",
-        lambda request: [one.message for one in outcomes(request) if not one.result],
+        lambda request: ["" if one.result else one.message for one in outcomes(request)],
         done,
     )
+
+
+def catch_up(session: Session, runner: Runner, done: Callable[[dict[str, str]], None]) -> None:
+    """Give every image a result: first from the cache, then by analysing, unless a job is at it.
+
+    `done` gets the cause for each image that failed.
+    """
+    project_results = session.results.snapshot()
+
+    def analyse(recalled: dict[str, Result]) -> None:
+        session.results.take(recalled)
+        names = [name for name in session.workspace.images if name not in session.results.latest]
+        if names and session.live.is_on and not session.job.current:
+            session.workspace.require_editor().keep()
+            outcomes = _outcomes(session, names)
+            runner.submit(
+                "", lambda r: {o.name: o.message for o in outcomes(r) if not o.result}, done
+            )
+        else:
+            done({})
+
+    images = project_results.project.images
+    runner.submit("", lambda request: project_results.recall(images, request.progress), analyse)
 
 
 def export(session: Session, names: list[str], out: Path, formats: list[str]) -> None:

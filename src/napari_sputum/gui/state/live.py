@@ -9,10 +9,9 @@ from napari_sputum.analysis.result import Result
 from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import Picture
 from napari_sputum.gui.state.frames import Frame, Listeners, LiveRun
-from napari_sputum.gui.state.results import KnownResults, needs_rerun
+from napari_sputum.gui.state.results import KnownResults
 from napari_sputum.gui.state.runner import Request, Runner
 from napari_sputum.gui.state.workspace import Workspace
-from napari_sputum.project.editor import Step
 from napari_sputum.stages.detection.stage import Detection
 from napari_sputum.stages.segmentation.method import Segmentation
 
@@ -85,15 +84,14 @@ class LiveAnalysis:
 
         self.runner.submit("Analysing", work, self._present)
 
-    def follow(self, step: Step) -> None:
-        """Lay an edit over its image's result, or rerun if it changes the cells."""
-        is_open = self.picture is not None and self.picture.digest == step.picture.digest
-        if is_open and needs_rerun(step):
+    def follow(self) -> None:
+        """Lay an edit of the open image over its result, or rerun if it changes the cells."""
+        assert self.picture
+        notes = self._workspace.annotations(self.picture)
+        if self.frame and self.frame.result.has_cells_for(notes):
+            self._hold(self.frame._replace(result=self.frame.result.annotated(notes)))
+        elif self.frame or not self.runner.current:
             self.rerun()
-        elif is_open and self.frame:
-            self._hold(self.frame._replace(result=self.frame.result.annotated(step.after)))
-        else:
-            self._results.follow(step)
 
     def _keep(self, stages: Stages) -> None:
         self._stages = stages
@@ -109,7 +107,10 @@ class LiveAnalysis:
         assert self.picture
         result, before = frame.result, self.result
         notes = self._workspace.annotations(self.picture)
-        if result.annotations is not notes:  # a verdict was given meanwhile
+        if not result.has_cells_for(notes):  # a verdict that keeps a cell was changed meanwhile
+            self.rerun()
+            return
+        if result.annotations is not notes:
             result = result.annotated(notes)
         self._hold(frame._replace(result=result))
         self.analysed.emit()

@@ -1,25 +1,21 @@
 """The results of the project's images. Nothing else in the dock decides whether one is stale."""
 
+from collections.abc import Iterable
+
 from psygnal import Signal
 
-from napari_sputum.analysis.pipeline import upstream_key
 from napari_sputum.analysis.result import Result
 from napari_sputum.batch.project_results import ProjectResults
 from napari_sputum.core.cells import Cells
 from napari_sputum.core.picture import Picture
 from napari_sputum.gui.state.workspace import Workspace
-from napari_sputum.project.editor import Step
-
-
-def needs_rerun(step: Step) -> bool:
-    """A verdict or a stroke is only laid over a result; a correction changes its cells."""
-    return not step.after.same_cells(step.before)
+from napari_sputum.project.result_store import method_key
 
 
 def _cells_key(picture: Picture, inputs: ProjectResults) -> object:
     """What the model's cells are made from."""
-    upstream = upstream_key(inputs.settings, inputs.model)
-    return picture.digest, picture.pixel_size, inputs.single_cell, upstream
+    method = method_key(inputs.settings, inputs.model, inputs.single_cell)
+    return picture.digest, picture.pixel_size, method
 
 
 class KnownResults:
@@ -37,15 +33,15 @@ class KnownResults:
         project = now.require_editor().project
         return ProjectResults(project, now.settings, now.model, now.single_cell, dict(self.latest))
 
-    def current(self) -> list[Result]:
-        """Those that the present settings and model made."""
-        now = self.snapshot()
-        return [result for result in self.latest.values() if now.has_scored(result)]
+    def current(self, names: Iterable[str] | None = None) -> list[Result]:
+        """Those that the present settings and model made; by default, of all images."""
+        now, found = self.snapshot(), map(self.latest.get, self.latest if names is None else names)
+        return [result for result in found if result and now.has_scored(result)]
 
     def earlier(self, picture: Picture) -> Result | None:
-        """The last result of these very pixels, which may only need scoring again."""
+        """The last result of this very image, which may only need scoring again."""
         result = self.latest.get(picture.name)
-        return result if result and result.picture.digest == picture.digest else None
+        return result if result and result.picture.image_id == picture.image_id else None
 
     def take(self, results: dict[str, Result]) -> None:
         """Add results from a background job, and drop all that are stale, of these or the old."""
@@ -56,12 +52,15 @@ class KnownResults:
         self.latest = kept
         self.changed.emit()
 
-    def follow(self, step: Step) -> None:
-        """An edit of an image that is not on the canvas."""
-        if needs_rerun(step):
-            self.latest.pop(step.picture.name, None)
-        elif result := self.earlier(step.picture):
-            self.latest[step.picture.name] = result.annotated(step.after)
+    def follow(self, name: str) -> None:
+        """After an edit of an image that is not on the canvas."""
+        if result := self.latest.get(name):
+            notes = self._workspace.annotations(result.picture)
+            if result.has_cells_for(notes):
+                self.latest[name] = result.annotated(notes)
+            else:
+                del self.latest[name]
+                self.changed.emit()
 
     def take_slide_so_far(self, picture: Picture, cells: Cells, made_from: ProjectResults) -> None:
         self._slide_so_far = _cells_key(picture, made_from), cells

@@ -10,13 +10,15 @@ from psygnal import Signal, SignalInstance
 from napari_sputum.analysis.result import Result
 from napari_sputum.core.annotations import Annotations
 from napari_sputum.core.errors import InputError
-from napari_sputum.core.picture import Picture, ScaleSource, check_pixel_size
+from napari_sputum.core.picture import Picture, ScaleSource
 from napari_sputum.gui.state.live import LiveAnalysis
 from napari_sputum.gui.state.results import KnownResults
 from napari_sputum.gui.state.runner import Post, Request, Runner
 from napari_sputum.gui.state.sources import Source, source_at
 from napari_sputum.gui.state.workspace import NOTHING_OPEN, Workspace
-from napari_sputum.project.editor import ProjectEditor, Step
+from napari_sputum.project import kinds
+from napari_sputum.project.editor import Action, ProjectEditor, Reach
+from napari_sputum.project.journal import PROJECT
 from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import Settings
 
@@ -36,6 +38,8 @@ class Session:
     """Also when the model, the pixel size or the project's state has changed."""
     annotated = Signal(list)
     """Carries the names of the images that one action has changed."""
+    project_changed = Signal()
+    """After any action, here or elsewhere, and after a look for new images."""
     selected = Signal(bool)
     """Carries whether the canvas should go to the cell."""
     message = Signal(str)
@@ -47,11 +51,15 @@ class Session:
         self._post = post
         self.runners: list[Runner] = []
         self.opener, self.job = self.new_runner(), self.new_runner()
-        self.workspace = Workspace(lambda text: post(partial(self.message.emit, text)))
+        self.workspace = Workspace(
+            lambda text: post(partial(self.message.emit, text)), partial(post, self.take_in)
+        )
+        self._scanner = self.new_runner()
         self.results = KnownResults(self.workspace)
         self.live = LiveAnalysis(self.workspace, self.results, self.new_runner(), warm_up)
         self.selection: Selection | None = None
         self._layer: object = None
+        self._followed: tuple[object, object] = None, None
 
     @property
     def settings(self) -> Settings:
@@ -116,16 +124,18 @@ class Session:
         """Open an image, or a folder as a project."""
         self.open_with(partial(source_at, path, self.workspace.project), pixel_size)
 
-    def open_image(self, name: str) -> None:
+    def open_image(self, name: str, message: str = "") -> None:
         assert self.workspace.project
-        self.open_with(partial(Source, self.workspace.project, name))
+        self.open_with(partial(Source, self.workspace.project, name), message=message)
 
-    def open_with(self, find: Callable[[], Source], pixel_size: float | None = None) -> None:
-        """`find` runs in the background."""
+    def open_with(
+        self, find: Callable[[], Source], pixel_size: float | None = None, message: str = ""
+    ) -> None:
+        """`find` runs in the background. `message` is shown once the image is open."""
 
         def load(request: Request) -> tuple[Source, Picture, str]:
             request.deliver(self._enter, source := find())
-            return source, source.picture(), source.warning()
+            return source, source.picture(), f"{message} {source.warning()}".strip()
 
         self.live.runner.cancel()
         self.opener.submit("Opening", load, lambda loaded: self._show(*loaded, given=pixel_size))
@@ -141,6 +151,7 @@ class Session:
             self.live.start_afresh(None)
             self.live.is_on |= self.workspace.enter(source.project)
             self.results.latest, self.selection = {}, None
+            self._followed = self._inputs()
             self.settings_changed.emit()
             self.results.changed.emit()
 
@@ -153,11 +164,12 @@ class Session:
     def _show(self, source: Source, picture: Picture, warning: str, *, given: float | None) -> None:
         self._take_up(picture, source.layer)
         self.workspace.remember_open_image(picture)
-        self.message.emit(warning or self.workspace.problem)
+        self.message.emit(f"{warning} {self.workspace.problem}".strip())
+        self.project_changed.emit()
         if given:
-            self.set_pixel_size(given, "user", for_folder=True)
-        elif picture.scale_source == "layer" and picture.path and not self.workspace.refusal:
-            self.set_pixel_size(picture.scale, "layer", for_folder=False)
+            self.set_pixel_size(given, "user", "project")
+        elif picture.scale_source == "layer" and picture.path:
+            self.set_pixel_size(picture.scale, "layer", "image")
         self.live.rerun()
 
     def close_image(self, reason: str = "") -> None:
@@ -169,10 +181,10 @@ class Session:
         self.live.start_afresh(picture)
         self.opened.emit(layer)
 
-    def set_pixel_size(self, size: float, source: ScaleSource, for_folder: bool) -> None:
-        """`for_folder`: also for the images beside this one that have none of their own."""
+    def set_pixel_size(self, size: float, source: ScaleSource, reach: Reach) -> None:
+        """Beyond the open image, it holds for those that have no size of their own."""
         picture = self.require_picture()
-        self.workspace.set_pixel_size(picture, check_pixel_size(size), source, for_folder)
+        self.require_editor().set_pixel_size(picture, size, source, reach)
         # The scale also decides whether this is a field or a slide, so start it afresh.
         self._take_up(picture.scaled(size, source), self._layer)
         self.results.take({})
@@ -183,20 +195,27 @@ class Session:
         self._reconfigured()
 
     def use_model(self, model: Model, way_back: bool = True) -> None:
-        self.require_picture()
-        self.workspace.use_model(model, way_back)
+        self.require_editor().use_model(model, way_back)
         self._reconfigured()
 
+    def _inputs(self) -> tuple[object, object]:
+        """What all results are made with, and what decides which image has which scale."""
+        project = self.workspace.project
+        catalogue = project and project.journal.revision(kinds.SHARED_SCALE, kinds.SAME_AS)
+        return (self.settings, self.model, self.single_cell, self.workspace.classes), catalogue
+
     def _reconfigured(self) -> None:
+        self._followed = self._inputs()
         self.live.rerun()
         self.settings_changed.emit()
+        self.project_changed.emit()
 
     def analyze(self) -> None:
         self.workspace.start_work(self.require_picture())
         self.live.is_on = True
         if not self.job.current:
             self.results.forget_slide_so_far()
-        self.message.emit(self.workspace.refusal)
+        self.message.emit("")
         self.live.rerun()
 
     def edit(self, notes: Annotations, picture: Picture | None = None) -> None:
@@ -205,29 +224,80 @@ class Session:
 
     def edit_together(self, edits: Mapping[Picture, Annotations]) -> None:
         """Store edits of several images, which one Undo takes back."""
-        if steps := self.workspace.annotate(edits):
-            self._follow(steps)
+        self.act(lambda editor: editor.annotate_together(edits))
+
+    def act(self, action: Callable[[ProjectEditor], object]) -> None:
+        """Do something to the project, and bring all views up to date."""
+        editor = self.workspace.require_editor()
+        editor.touched()
+        action(editor)
+        self._follow()
 
     def undo(self) -> None:
-        self._retrace(self.workspace.undo(), "There is nothing to undo.")
+        self._retrace(ProjectEditor.undo, "Undid")
 
     def redo(self) -> None:
-        self._retrace(self.workspace.redo(), "There is nothing to redo.")
+        self._retrace(ProjectEditor.redo, "Redid")
 
-    def _retrace(self, steps: list[Step], otherwise: str) -> None:
-        """Show what has changed, if it is not on the canvas."""
-        if not steps:
-            raise InputError(otherwise)
-        self._follow(steps)
-        here = self.picture.name if self.picture else None
-        step = next((one for one in steps if one.picture.name == here), steps[0])
-        if step.picture.name != here or step.before.pixel_size != step.after.pixel_size:
-            self.open_image(step.picture.name)
+    def _retrace(self, step: Callable[[ProjectEditor], Action], verb: str) -> None:
+        """Say what has changed, and show it if it is not on the canvas."""
+        editor = self.workspace.require_editor()
+        editor.touched()
+        message = f"{verb} the {step(editor).title}."
+        self.message.emit(message)
+        names = self._follow(message)
+        if names and not (self.picture and self.picture.name in names):
+            self.open_image(names[0], message)
 
-    def _follow(self, steps: list[Step]) -> None:
-        for step in steps:
-            self.live.follow(step)
-        self.annotated.emit([step.picture.name for step in steps])
+    def take_in(self) -> None:
+        """Merge the edits that other windows have made."""
+        if (editor := self.workspace.editor) is None:
+            return
+        before, known = self._inputs()[0], len(editor.project.catalogue.places)
+        self.act(ProjectEditor.take_in)
+        if self._inputs()[0] != before:
+            self.message.emit("Another window has changed the settings, the model or the classes.")
+        if self.picture and (editor.project.conflicts() or editor.project.conflicts(self.picture)):
+            self.message.emit("Two people changed the same thing. The Project tab has both edits.")
+        if len(editor.project.catalogue.places) > known:
+            self.look_for_images()
+
+    def look_for_images(self) -> None:
+        project = self.workspace.require_editor().project
+
+        def done(_: None) -> None:
+            if project is self.workspace.project:
+                self._followed = self._followed[0], None
+                self._follow()
+
+        self._scanner.submit("", lambda _: project.rescan(), done)
+
+    def _follow(self, message: str = "") -> list[str]:
+        """Returns the names of the images whose annotations have changed."""
+        editor, picture = self.workspace.require_editor(), self.picture
+        catalogue, followed = editor.project.catalogue, self._followed
+        touched, self._followed = editor.touched() - {PROJECT}, self._inputs()
+        here = editor.project.id_of(picture) if picture else ""
+        names = [catalogue.name_of(image) for image in sorted(touched)]
+        for image in touched - {here}:
+            self.results.follow(catalogue.name_of(image))
+        if is_recatalogued := self._followed[1] != followed[1]:
+            self.results.take({})
+        is_rescaled = picture and here in touched and editor.project.is_rescaled(picture)
+        if picture and (
+            is_rescaled or (is_recatalogued and not editor.project.is_current(picture))
+        ):
+            if catalogue.present.get(name := catalogue.name_of(here)) == here:
+                self.open_image(name, message)
+            else:
+                self.close_image(f"{name} is no longer in the folder.")
+        elif here in touched or (picture and is_recatalogued):
+            self.live.follow()
+        if self._followed[0] != followed[0]:
+            self._reconfigured()
+        self.annotated.emit(names)
+        self.project_changed.emit()
+        return [name for name in names if name in catalogue.present]
 
     def select(self, selection: Selection | None, go_there: bool = False) -> None:
         self.selection = selection
