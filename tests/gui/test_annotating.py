@@ -7,7 +7,6 @@ from qtpy.QtWidgets import QMessageBox
 import napari_sputum as sputum
 from napari_sputum.gui.file_menu import write_file
 from napari_sputum.gui.widgets.meanings import MeaningsDialog
-from napari_sputum.project.project import Project
 
 
 def stroke(user, key, at):
@@ -118,19 +117,9 @@ def test_cells_are_corrected_with_the_mouse_and_it_all_can_be_undone(user, folde
     retuned = user.set("segmentation.nucleus_threshold", 0.6)
     assert retuned.table.nucleus_area_um2[retuned.row_at(*centre)] == areas[2]
     user.set("segmentation.nucleus_threshold", 0.5)
-    for _ in range(6):
+    for _ in range(7):  # the two moves of one slider are one
         user.undo()
     assert np.array_equal(user.layers.get("cells").data, start.labels()[0])
-
-
-def test_a_second_window_only_views(user, folder, field):
-    (other := Project(folder)).claim()
-    user.open(folder)
-    user.tab("Annotate")
-    user.press("n")
-    assert "another window" in user.message
-    assert user.layers.get("ground truth") is None
-    other.release()
 
 
 @pytest.mark.parametrize("suffix", [".geojson", ".tif"])

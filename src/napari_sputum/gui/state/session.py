@@ -167,7 +167,7 @@ class Session:
         self.message.emit(f"{warning} {self.workspace.problem}".strip())
         self.project_changed.emit()
         if given:
-            self.set_pixel_size(given, "user", "project")
+            self.set_pixel_size(given, "user", "project" if source.is_whole_project else "folder")
         elif picture.scale_source == "layer" and picture.path:
             self.set_pixel_size(picture.scale, "layer", "image")
         self.live.rerun()

@@ -17,6 +17,8 @@ class Source(NamedTuple):
     """The user's layer that already shows these pixels; with none, the image gets its own."""
     pixel_size: float | None = None
     """The layer's."""
+    is_whole_project: bool = False
+    """Whether it was opened by the project's own folder."""
 
     def picture(self) -> Picture:
         picture = self.project.picture(self.name)
@@ -53,7 +55,7 @@ def source_at(path: Path, open_now: Project | None) -> Source:
     if not names:
         raise InputError(f"There are no images in {path}.")
     last = project.last_image
-    return Source(project, last if last in names else names[0])
+    return Source(project, last if last in names else names[0], is_whole_project=not below)
 
 
 def source_in_memory(picture: Picture, open_now: Project | None) -> Source:
