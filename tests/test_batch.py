@@ -9,6 +9,7 @@ import psutil
 import pytest
 import tifffile
 import zarr
+from sklearn.metrics import adjusted_rand_score
 
 import napari_sputum as sputum
 from napari_sputum.analysis import pipeline
@@ -175,7 +176,11 @@ def test_tiled_and_untiled_runs_agree(request, preset):
 def test_tiled_and_untiled_runs_agree_on_a_real_field(request, data):
     whole = sputum.analyze(data / "csf" / "field-1.jpg", 0.2528)
     request.getfixturevalue("small_slides")
-    assert agreement(whole, sputum.analyze(data / "csf" / "field-1.jpg", 0.2528)) >= 0.995
+    tiled = sputum.analyze(data / "csf" / "field-1.jpg", 0.2528)
+    assert agreement(whole, tiled) >= 0.995
+    groups = tiled.cluster_ids[tiled.cells.tree.query(whole.cells.centres)[1]]
+    assert whole.clusters.nuclei.max() > 10
+    assert adjusted_rand_score(whole.cluster_ids, groups) > 0.98
 
 
 def write_slide(path, rgb, version=None):

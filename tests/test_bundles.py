@@ -49,7 +49,7 @@ def test_the_cervical_bundle_keeps_every_default_of_the_first_release():
     stored = json.loads((FORMAT_1 / "settings.json").read_bytes())
     paper = Settings.for_bundle(CERVICAL, "paper").changed({"detection.bins": 32})
     for stage, values in paper.model_dump(mode="json").items():
-        assert stored[stage].items() <= values.items()
+        assert stored.get(stage, {}).items() <= values.items()
     chosen = Settings.for_bundle(CERVICAL).classification
     assert (chosen.threshold, chosen.borderline_score, chosen.debris_threshold) == (
         0.19,

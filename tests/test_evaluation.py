@@ -82,7 +82,7 @@ def test_evaluate_runs_every_experiment(cli, dataset, tmp_path):
     status, printed = cli("evaluate", dataset, "--out", tmp_path, "--split", "train", *quick)
     assert (status, "Skipped" in printed, "Optimistic" in printed) == (0, False, False)
     tables = {path.stem: pd.read_csv(path) for path in tmp_path.glob("*.csv")}
-    assert len(tables) == 13
+    assert len(tables) == 15
     assert len(list(tmp_path.glob("plots/*.png"))) == 11
     assert tables["screening"].set_index("figure").value.min() > 0.7
     # Colour alone takes some of the sample's mucus for cytoplasm.

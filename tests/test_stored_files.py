@@ -52,7 +52,7 @@ def test_a_settings_file_of_format_1_opens_whole():
     recipe = load_recipe(FORMAT_1 / "settings.json", Bundle.named("cervical"))
     stored = json.loads((FORMAT_1 / "settings.json").read_text(encoding="utf-8"))
     for stage, values in recipe.settings.model_dump(mode="json").items():
-        assert stored[stage].items() <= values.items()
+        assert stored.get(stage, {}).items() <= values.items()
     assert (recipe.pixel_size, recipe.settings.detection.bins) == (0.25, 32)
 
 

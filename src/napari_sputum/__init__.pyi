@@ -1,5 +1,15 @@
 from .analysis.result import Result
-from .api import analyze, analyze_files, autotune, estimate_pixel_size, evaluate, export, train
+from .analysis.specimens import SpecimenResult
+from .api import (
+    analyze,
+    analyze_files,
+    autotune,
+    estimate_pixel_size,
+    evaluate,
+    export,
+    summarize_specimen,
+    train,
+)
 from .core.errors import InputError
 from .io.models import load_model, save_model
 from .stages.model import Model
@@ -12,6 +22,7 @@ __all__ = [
     "Model",
     "Result",
     "Settings",
+    "SpecimenResult",
     "analyze",
     "analyze_files",
     "autotune",
@@ -20,6 +31,7 @@ __all__ = [
     "export",
     "load_model",
     "save_model",
+    "summarize_specimen",
     "synthetic_field",
     "train",
 ]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,13 @@ import pandas as pd
 
 from napari_sputum.analysis.pipeline import finish, measure_picture
 from napari_sputum.analysis.result import Result
+from napari_sputum.analysis.specimens import SpecimenResult, Tally
 from napari_sputum.batch.jobs import Job, Outcome, job_for, jobs_for, open_job, outcome_of
 from napari_sputum.batch.runs import Batch
 from napari_sputum.core.errors import InputError, NeedsLabels
 from napari_sputum.core.picture import Picture, check_pixel_size
 from napari_sputum.core.progress import Progress, no_progress
-from napari_sputum.core.vocabulary import EXPERIMENTS
+from napari_sputum.core.vocabulary import CALLS, EXPERIMENTS, UNSURE
 from napari_sputum.evaluation import autotune as tuning
 from napari_sputum.evaluation.detection import painted_colours
 from napari_sputum.evaluation.experiments import run_experiment
@@ -31,6 +32,7 @@ from napari_sputum.project.project import Project
 from napari_sputum.stages.detection.colours import Colours
 from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import Settings
+from napari_sputum.stages.specimen_settings import SpecimenSettings
 from napari_sputum.training.teaching import Gain, fit_afresh, teach
 
 Paths = str | Path | Iterable[str | Path]
@@ -122,6 +124,39 @@ def analyze(
     require_scale(picture, model.bundle)
     cells = measure_picture(picture, settings, model, single_cell)
     return finish(picture, cells, settings, model, annotations, single_cell)
+
+
+def summarize_specimen(results: Result | Iterable[Result | None]) -> SpecimenResult:
+    """Add up the images of one specimen, as `specimens.csv` does.
+
+    Parameters
+    ----------
+    results
+        From `analyze`, with None for an image that failed. They are read one at a time, so a
+        generator keeps few in memory. `specimen.min_macrophages` is that of the last.
+
+    Returns
+    -------
+    SpecimenResult
+        The priority, suggested adequacy, differential count and areas.
+
+    Examples
+    --------
+    >>> fields = Path("patient-1").glob("*.png")
+    >>> sputum.summarize_specimen(sputum.analyze(path, 0.25) for path in fields).adequacy
+    """
+    tally, settings = Tally(), SpecimenSettings()
+    for result in [results] if isinstance(results, Result) else results:
+        tally += Tally.of(result, _own_classes(result) if result else {})
+        settings = result.settings.specimen if result else settings
+    return SpecimenResult(tally, settings)
+
+
+def _own_classes(result: Result) -> Mapping[str, str]:
+    """Those of its project, which is opened only if a verdict needs it."""
+    path, labels = result.picture.path, {one.label for one in result.annotations.verdicts}
+    project = Project.holding(path) if path and labels - {*CALLS, UNSURE} else None
+    return project.state.classes if project else {}
 
 
 def estimate_pixel_size(image: Any, *, model: Model | str | Path | None = None) -> float | None:
@@ -352,8 +387,8 @@ def evaluate(
     pixel_size
         µm to a pixel; overrides what the files or the folder state.
     experiments
-        One or several of screening, detection, segmentation, features, classifiers and
-        sweeps. By default all.
+        One or several of screening, specimens, detection, segmentation, features,
+        classifiers and sweeps. By default all.
     pair
         The two features of the decision boundary.
     progress

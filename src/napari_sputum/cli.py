@@ -44,6 +44,17 @@ ModelName = Annotated[
 ]
 OutFolder = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
 
+MOST_SPECIMENS = 50
+SPECIMEN_COLUMNS = {
+    "specimen": "Specimen",
+    "priority": "Priority",
+    "adequacy": "Adequacy",
+    "nucleated_cells": "Cells",
+    "malignant": "Malignant",
+    "unscored": "Unscored",
+    "type_macrophage": "Macrophages",
+}
+
 
 def _recipe(
     inputs: list[Path], preset: str | None, file: Path | None, assignments: list[str] | None,
@@ -144,12 +155,28 @@ def analyze(
         .items()
     ):
         print(f"Caution, {count} image(s): {message}", file=sys.stderr)
+    # Otherwise the file would be an earlier run's.
+    if (~failed & ~images["not_written"].str.contains("tables")).any():
+        _print_specimens(out / "specimens.csv")
     print(
         f"{(~failed).sum():,} of {len(images):,} images analysed: "
         f"{images['nucleated_cells'].sum():,} cells, "
         f"{images['malignant'].sum():,} called malignant. Results are in {out}.\n{NOTICE}"
     )
     raise typer.Exit(int(incomplete.any()))
+
+
+def _print_specimens(path: Path) -> None:
+    import pandas as pd
+
+    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    table["priority"] = table["priority"].astype(float)
+    table = table.sort_values("priority", ascending=False, kind="stable")
+    shown = table[list(SPECIMEN_COLUMNS)].rename(columns=SPECIMEN_COLUMNS).head(MOST_SPECIMENS)
+    print(shown.to_string(index=False, float_format="{:.2f}".format))
+    if len(table) > len(shown):
+        print(f"{len(table) - len(shown):,} more, of no higher priority, are in {path}.")
+    print("The priority is a rank, not a risk. Adequacy is only suggested.\n")
 
 
 @app.command()

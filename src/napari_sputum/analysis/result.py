@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from napari_sputum.analysis.clusters import describe_clusters, find_clusters
 from napari_sputum.analysis.corrections import cells_at, lost_cells, verdict_rows
 from napari_sputum.core.annotations import Annotations
 from napari_sputum.core.arrays import Array, Indices, LabelImage
@@ -49,6 +50,8 @@ class Result:
         The number of cells with each call, and of each type.
     type_probabilities : pandas.DataFrame
         A row for each cell and a column for each type.
+    clusters : pandas.DataFrame
+        A row for each cohesive group of cells, as in `clusters.csv`.
     areas : Areas
         The mm² that were examined, and that could not be judged.
     summary : str
@@ -121,7 +124,7 @@ class Result:
 
     @cached_property
     def arrays(self) -> dict[str, Array]:
-        """The columns of `table`, but with `x` and `y` in the picture, as `cells` has them."""
+        """The columns of `table` but `cluster_id`, with `x` and `y` as `cells` has them."""
         verdict_types = np.where(self.verdicts != "", self.reviewed_types, "")
         return self._scored | {"verdict": self.verdicts, "verdict_type": verdict_types}
 
@@ -129,7 +132,24 @@ class Result:
     def table(self) -> pd.DataFrame:
         """A row for each nucleus, as in `cells.csv`."""
         y, x = self.picture.grids.file.centres(self.cells.centres).T
-        return pd.DataFrame(self.arrays | {"x": x, "y": y})
+        groups = pd.arrays.IntegerArray(self.cluster_ids, self.cluster_ids == 0)
+        return pd.DataFrame(self.arrays | {"x": x, "y": y, "cluster_id": groups})
+
+    @property
+    def cluster_ids(self) -> Indices:
+        """Each cell's group as the model sees it, or 0. No verdict changes it."""
+        if "clusters" not in self._memo:
+            doubtful = self._scored["score"] >= self.settings.classification.borderline_score
+            self._memo["clusters"] = find_clusters(
+                self.cells, self._scored["call"], doubtful, self.picture.scale
+            )
+        ids: Indices = self._memo["clusters"]
+        return ids
+
+    @property
+    def clusters(self) -> pd.DataFrame:
+        """A row for each cohesive group of cells, as in `clusters.csv`."""
+        return describe_clusters(self.table)
 
     @cached_property
     def cells_on_file(self) -> Cells:
@@ -154,7 +174,7 @@ class Result:
     def annotated(self, annotations: Annotations) -> "Result":
         """With other verdicts on the same cells, without scoring them again."""
         result = dataclasses.replace(self, annotations=annotations)
-        result._memo.update(columns=self._scored, pixel_size=self.estimated_pixel_size)
+        result._memo.update(self._memo, columns=self._scored, pixel_size=self.estimated_pixel_size)
         return result
 
     def shares_scores_with(self, other: "Result") -> bool:

@@ -44,6 +44,8 @@ class Outcome(NamedTuple):
     message: str = ""
     opinion: Specimen = Specimen()
     own_classes: Mapping[str, CountsAs] = {}
+    specimen_size: int = 1
+    """The images that its project knows of in its specimen, whether or not the run has them."""
 
 
 def _job(name: str, path: Path, project: Project | None) -> Job:
@@ -147,5 +149,7 @@ def outcome_of(job: Job, result: Result | None, message: str = "") -> Outcome:
         message = " ".join([*(project.cautions(job.image) if project else ()), *result.cautions])
     if project is None:
         return Outcome(job.name, job.specimen, result, message)
-    opinion = project.catalogue.opinion(project.catalogue.specimen_of(job.image))
-    return Outcome(job.name, job.specimen, result, message, opinion, project.state.classes)
+    catalogue = project.catalogue
+    specimen = catalogue.specimen_of(job.image)
+    opinion, size = catalogue.opinion(specimen), len(catalogue.members.get(specimen, ()))
+    return Outcome(job.name, job.specimen, result, message, opinion, project.state.classes, size)

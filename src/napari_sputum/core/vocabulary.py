@@ -58,12 +58,13 @@ CountsAs = Literal["benign", "malignant", "debris"]
 """The call that a class of the user's own stands for."""
 
 TUMOUR, NEUTROPHIL, ARTEFACT, OTHER = "tumour", "neutrophil", "artefact", "other"
+SQUAMOUS, MACROPHAGE, LYMPHOCYTE = "squamous", "macrophage", "lymphocyte"
 CELL_TYPES = {
-    "squamous": BENIGN,
+    SQUAMOUS: BENIGN,
     "bronchial": BENIGN,
-    "macrophage": BENIGN,
+    MACROPHAGE: BENIGN,
     NEUTROPHIL: DEBRIS,
-    "lymphocyte": DEBRIS,
+    LYMPHOCYTE: DEBRIS,
     TUMOUR: MALIGNANT,
     ARTEFACT: DEBRIS,
     OTHER: None,
@@ -85,7 +86,8 @@ def colour_of(name: str) -> str:
     return COLOURS.get(name, "#009E73")
 
 
-UNJUDGED = ("blurred", "too thick", "not cytology")
+NOT_CYTOLOGY = "not cytology"
+UNJUDGED = ("blurred", "too thick", NOT_CYTOLOGY)
 """The reasons why a part of an image cannot be judged."""
 
 FLAGS = {
@@ -106,6 +108,7 @@ CATEGORIES = ("insufficient", "benign", "atypical", "suspicious", "malignant")
 EXPORTS = ("geojson", "imagej", "coco", "png", "dataset", "report")
 EXPERIMENTS = {
     "screening": "The whole pipeline",
+    "specimens": "Specimens: priority, cells to view",
     "detection": "Detection: ROC, colour spaces, bins",
     "segmentation": "Segmentation: all methods",
     "features": "Features by class, decision boundary",

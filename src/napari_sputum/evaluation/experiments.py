@@ -10,6 +10,7 @@ from napari_sputum.evaluation import (
     features,
     screening,
     segmentation,
+    specimens,
     sweeps,
 )
 from napari_sputum.evaluation.findings import Finding
@@ -17,6 +18,7 @@ from napari_sputum.evaluation.study import Study
 
 RUNS: dict[str, Callable[..., list[Finding]]] = {
     "screening": screening.run,
+    "specimens": specimens.run,
     "detection": detection.run,
     "segmentation": segmentation.run,
     "features": features.run,

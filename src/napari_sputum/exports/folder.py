@@ -108,5 +108,8 @@ class Exporter:
     def add(self, outcome: Outcome, result: Result) -> None:
         """Take one analysed image."""
 
+    def add_failed(self, outcome: Outcome) -> None:
+        """Take one that could not be analysed. These come after all the others."""
+
     def close(self, images: pd.DataFrame) -> None:
         """Write whatever covers the whole run."""

@@ -15,7 +15,7 @@ from napari_sputum.core.errors import REFUSALS, InputError, check_known, explain
 from napari_sputum.core.vocabulary import CALLS, CELL_TYPES, NOTICE
 from napari_sputum.exports import coco, dataset, geojson, imagej, labels, png, report, tables
 from napari_sputum.exports.folder import Exporter, OutputFolder
-from napari_sputum.exports.tables import count_column
+from napari_sputum.exports.specimens import count_column
 from napari_sputum.io.images import content_hash, open_picture
 from napari_sputum.io.models import save_model
 from napari_sputum.io.readers.formats import PLAIN
@@ -108,7 +108,7 @@ def write_outcomes(
     """
     kinds, folder = _kinds(formats), OutputFolder(out)
     exporters: dict[str, Exporter] = {}
-    rows = []
+    rows, failed = [], []
     for outcome in outcomes:
         failures: dict[str, str] = {}
         if result := outcome.result:
@@ -120,6 +120,8 @@ def write_outcomes(
                 with _on_its_own(output, failures):
                     _check_names(type(exporter), outcome.name)
                     exporter.add(outcome, result)
+        else:
+            failed.append(outcome)
         message = " ".join([*failures.values(), outcome.message]).strip()
         row = _image_row(outcome._replace(message=message))
         rows.append(row | {"not_written": ",".join(failures)})
@@ -132,6 +134,8 @@ def write_outcomes(
     images[counts] = images[counts].astype("Int64")
     for output, exporter in exporters.items():
         with _on_its_own(output, failures := {}):
+            for outcome in failed:
+                exporter.add_failed(outcome)
             exporter.close(images)
         if failures:
             mine = images[analysed]

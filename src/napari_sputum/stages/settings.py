@@ -15,16 +15,17 @@ from napari_sputum.stages.declarations import SettingsGroup, choices
 from napari_sputum.stages.detection.stage import DetectionSettings
 from napari_sputum.stages.features.stage import FeatureSettings
 from napari_sputum.stages.segmentation.stage import SegmentationSettings
+from napari_sputum.stages.specimen_settings import SpecimenSettings
 
 
 class Settings(BaseModel):
-    """The settings of all four stages. They cannot be altered; `changed` gives a new set.
+    """The settings of all stages. They cannot be altered; `changed` gives a new set.
 
     `Settings()` suits the default bundle. docs/settings.md lists every setting.
 
     Attributes
     ----------
-    detection, segmentation, features, classification
+    detection, segmentation, features, classification, specimen
         The settings of each stage, as attributes: `settings.segmentation.method`.
 
     Examples
@@ -39,6 +40,7 @@ class Settings(BaseModel):
     segmentation: SegmentationSettings = SegmentationSettings()
     features: FeatureSettings = FeatureSettings()
     classification: ClassificationSettings = ClassificationSettings()
+    specimen: SpecimenSettings = SpecimenSettings()
 
     @staticmethod
     def preset(name: str) -> "Settings":
@@ -152,7 +154,7 @@ class Settings(BaseModel):
 
     def upstream(self) -> dict[str, Any]:
         """The settings in use that decide outlines and measurements."""
-        return self.in_use(list(STAGES)[:-1])
+        return self.in_use(["detection", "segmentation", "features"])
 
     @property
     def needs_embedding(self) -> bool:

@@ -40,13 +40,15 @@ def flag(
     return joined_names(pd.DataFrame({name: np.asarray(raised[name]) for name in FLAGS}))
 
 
-def _packed(cells: Cells, pixel_size: float) -> Mask:
-    """Small, dark, unlobed nuclei with little cytoplasm, and two or more such neighbours."""
-    table = cells.table
+def small_and_dark(table: pd.DataFrame) -> Mask:
+    """Small, dark, unlobed nuclei with little cytoplasm."""
     small = table["nucleus_area_um2"].between(20, 90) & (table["nc_ratio"] > 0.3)
-    alike = (small & (table["nucleus_od"] > 0.35) & (table["circularity"] > 0.8)).to_numpy(
-        copy=True
-    )
+    return np.array(small & (table["nucleus_od"] > 0.35) & (table["circularity"] > 0.8))
+
+
+def _packed(cells: Cells, pixel_size: float) -> Mask:
+    """Small dark nuclei with two or more such neighbours."""
+    alike = small_and_dark(cells.table)
     centres = cells.centres[alike] * pixel_size
     alike[alike] = KDTree(centres).query_ball_point(centres, PACKED_WITHIN, return_length=True) >= 3
     return np.asarray(alike)
