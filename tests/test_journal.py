@@ -76,6 +76,7 @@ def test_verdicts_follow_a_redrawn_cell_and_go_with_a_deleted_one(pair):
     judge(bo, A, 9, 9, "malignant")
     exchange(ann, bo)
     picture, notes = ann.project.picture(A), ann.project.annotations(A)
+    assert history(ann, 9, 9)[-1][0] == ann.project.catalogue.reader_name(notes.verdicts[0].reader)
     ann.annotate(
         picture, notes.replace(drawn=(cell(9, 10),), verdicts=(verdict(9, 10, "malignant"),))
     )

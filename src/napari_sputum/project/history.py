@@ -63,8 +63,8 @@ def cell_history(catalogue: Catalogue, image: str, cell: Outline) -> list[Event]
                     if isinstance(value, Verdict):
                         text, reader = value.label.capitalize(), value.reader
                     event = _event(catalogue, write.edit, text, reader)
-                    events.append((write.edit.version, write.edit.time, event))
-    return list(dict.fromkeys(event for *_, event in sorted(events, key=lambda one: one[:2])))
+                    events.append((write.rank[1:], event))
+    return list(dict.fromkeys(event for _, event in sorted(events)))
 
 
 def _shown(catalogue: Catalogue, kind: Kind[Any], value: Any, edit: Edit) -> str:

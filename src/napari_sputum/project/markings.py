@@ -102,8 +102,9 @@ def _all_strokes(catalogue: Catalogue, slot: Slot, image: str, tile: Outline) ->
 
 def read_markings(catalogue: Catalogue, image: str, earlier: Annotations) -> Markings:
     """The parts of `earlier` that have not changed are used again, so that `is` tells."""
-    given = [verdict for _, verdict in _filled(catalogue, kinds.VERDICT, image)]
-    given.sort(key=lambda verdict: -verdict.order)
+    filled = _filled(catalogue, kinds.VERDICT, image)
+    filled.sort(key=lambda pair: (pair[1].order, pair[0].heads[0].rank), reverse=True)
+    given = [verdict for _, verdict in filled]
     cells = _by_cell([verdict.outline for verdict in given], [verdict.reader for verdict in given])
     verdicts = [[given[number] for number in cell] for cell in reversed(cells)]
 

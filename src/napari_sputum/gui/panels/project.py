@@ -117,4 +117,9 @@ class ProjectPanel(Panel):
 
     def _forget(self) -> None:
         missing = self._missing[self.missing.currentIndex()]
-        self.session.act(lambda editor: editor.forget([missing]))
+        catalogue = self.session.workspace.require_editor().project.catalogue
+        members = catalogue.members[catalogue.specimen_of(missing)]
+        # A specimen that is gone altogether goes in one click.
+        images = members if all(image in catalogue.missing for image in members) else [missing]
+        self.session.act(lambda editor: editor.forget(images))
+        self.session.message.emit(f"Forgot {len(images)} missing image(s).")
