@@ -19,6 +19,7 @@ from skimage.measure import grid_points_in_poly
 import napari_sputum as sputum
 from napari_sputum.analysis import edits
 from napari_sputum.analysis.pipeline import finish
+from napari_sputum.batch.jobs import Outcome
 from napari_sputum.core import picture as picture_module
 from napari_sputum.core.annotations import Annotations
 from napari_sputum.core.cells import Cells, Outline
@@ -28,6 +29,7 @@ from napari_sputum.core.truth import pixel_truth
 from napari_sputum.core.vocabulary import EXPORTS
 from napari_sputum.exports import png
 from napari_sputum.exports.coco import Coco
+from napari_sputum.exports.outcomes import write_outcomes
 from napari_sputum.io.datasets import read_dataset
 from napari_sputum.io.imports.adoption import adopt
 from napari_sputum.io.imports.files import open_labels
@@ -40,7 +42,7 @@ def corrected(result):
     """With a verdict, a deletion, a stroke, and a drawn cell that has a hole and a loose pixel."""
     parts = np.ones((12, 12), np.uint8)
     parts[2:5, 2:5], parts[7:9, 7:9], parts[10:, 10:], parts[11, 11] = 2, 0, 0, 1
-    notes = edits.judge(result, Annotations(specimen="<b>one</b>"), [3], "macrophage")
+    notes = edits.judge(result, Annotations(), [3], "macrophage")
     notes = edits.replace(result, notes, [5], [Outline.of(parts, Box(1, 1, 13, 13))])
     notes = notes.repainted(np.ones((5, 5), np.uint8), Box(20, 0, 25, 5))
     picture = dataclasses.replace(result.picture, name=NAME)
@@ -49,7 +51,8 @@ def corrected(result):
 
 @pytest.fixture(scope="module")
 def out(corrected, tmp_path_factory):
-    sputum.export(corrected, folder := tmp_path_factory.mktemp("out"), EXPORTS)
+    folder = tmp_path_factory.mktemp("out")
+    write_outcomes([Outcome(NAME, "<b>one</b>", corrected)], folder, EXPORTS)
     return folder
 
 

@@ -57,7 +57,9 @@ def corrected(
 def redrawn(
     cells: Cells, annotations: Annotations, picture: Picture, settings: Settings, bundle: Bundle
 ) -> Cells:
-    if annotations.removed:
+    if annotations.all_drawn:
+        cells = cells.take(np.zeros(len(cells), bool))
+    elif annotations.removed:
         cells = cells.take(~_lie_at(cells, np.array(annotations.removed), picture.scale))
     if annotations.drawn:
         cells = _insert(cells, list(annotations.drawn), picture, settings, bundle, by_person=True)
