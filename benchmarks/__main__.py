@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 
 BY_DEFAULT = ["peers", "interfaces", "dock", "slides"]
-PARTS = [*BY_DEFAULT, "limits", "robustness", "judgement", "specimens"]
+PARTS = [*BY_DEFAULT, "limits", "robustness", "judgement", "specimens", "teaching"]
 
 if __name__ == "__main__":
     from benchmarks.common import DATA

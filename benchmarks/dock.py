@@ -105,7 +105,7 @@ def _edits(window: Window) -> dict[str, np.ndarray]:
             session.workspace.flush(),
         ),
     )
-    times["Retraining, to the new calls"] = _median(window, dock.review.retrain.click)
+    times["Retraining, to the proposal"] = _median(window, dock.review.retrain.click)
     dock.teach.bundled.click()
     window.settle()
     times["Evaluating"] = _median(window, dock.evaluate.run.click)

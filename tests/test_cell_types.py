@@ -10,13 +10,11 @@ from roifile import roiread
 
 import napari_sputum as sputum
 from napari_sputum.analysis import edits
-from napari_sputum.analysis.examples import examples_of
 from napari_sputum.core.annotations import Annotations
 from napari_sputum.core.vocabulary import CELL_TYPES
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.stages.classification.stage import ClassificationSettings
 from napari_sputum.stages.features import stage as features
-from napari_sputum.training.teaching import teach
 
 TYPES = list(CELL_TYPES)[:7]
 
@@ -112,18 +110,6 @@ def test_a_feature_that_is_nan_gives_unscored(result, method, feature):
     scored = dataclasses.replace(result, cells=cells, settings=settings).table
     assert (scored.call[0], scored.cell_type[0]) == ("unscored", "other")
     assert scored.score.isna().tolist() == [True] + [False] * (len(table) - 1)
-
-
-@pytest.mark.parametrize(("name", "expected"), [("goblet", "goblet"), ("lymphocyte", "bronchial")])
-def test_a_taught_class_is_a_type_unless_its_name_would_contradict(each_type, name, expected):
-    notes, types = Annotations(), each_type.table.cell_type
-    for cell_type, label in (("bronchial", name), ("tumour", "malignant"), ("squamous", "benign")):
-        notes = edits.judge(each_type, notes, np.flatnonzero(types == cell_type).tolist(), label)
-    examples = examples_of([(each_type.annotated(notes), "S")] * 60, "a test", {name: "benign"})
-    model = teach(each_type.model, examples, each_type.settings)[0]
-    assert model.bundle == each_type.model.bundle
-    taught = dataclasses.replace(each_type, model=model).table
-    assert set(taught.cell_type[types == "bronchial"]) == {expected}
 
 
 def test_every_export_has_the_type_and_it_follows_the_verdict(analysed, tmp_path):

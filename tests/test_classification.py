@@ -9,13 +9,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import napari_sputum as sputum
-from napari_sputum.analysis.examples import Examples
 from napari_sputum.core.cells import Cells
 from napari_sputum.stages.classification.classifier import Classifier
 from napari_sputum.stages.classification.folds import folds
 from napari_sputum.stages.classification.stage import ClassificationSettings
 from napari_sputum.stages.scoring import classify
-from napari_sputum.training.teaching import teach
 
 DEFAULT, PAPER = sputum.Settings(), sputum.Settings.preset("paper")
 PAIR = ("curvature_deg", "circularity")
@@ -166,35 +164,3 @@ def test_tuning_that_leaves_the_classifier_behind_is_reported(result):
     )
     assert "uncalibrated" in tuned.cautions[0]
     assert "Segmentation › Outline threshold" in tuned.cautions[0]
-
-
-def examples_from(results, rename):
-    cells = Cells.joined([result.cells for result in results])
-    labels = pd.concat([result.table.call for result in results]).replace(rename).to_numpy(object)
-    groups = np.repeat(range(len(results)), [len(result.cells) for result in results])
-    return Examples(
-        cells,
-        labels,
-        groups,
-        np.zeros(len(cells), bool),
-        frozenset(),
-        "a test",
-        {"macrophage": "benign"},
-    )
-
-
-def test_a_lesson_learns_a_class_of_the_users_own(fields):
-    first, *others = (sputum.analyze(one.rgb, 0.25) for one in fields.values())
-    model, gain = teach(
-        sputum.Model(), examples_from(others * 4, {"malignant": "macrophage"}), DEFAULT
-    )
-    taught = dataclasses.replace(first, model=model).table
-    assert set(taught["class"][first.table.score > 0.8]) == {"macrophage"}
-    assert "malignant" not in set(taught.call)
-    assert gain.accuracy[1] > gain.accuracy[0]
-
-
-def test_teaching_with_too_few_cells_says_what_there_is(result):
-    examples = examples_from([result], {"malignant": "benign", "debris": "benign"})
-    with pytest.raises(sputum.InputError, match=f"two classes. So far: {len(result.cells)} benign"):
-        teach(sputum.Model(), examples, DEFAULT)

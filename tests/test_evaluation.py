@@ -6,14 +6,33 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import ndimage
+from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
 import napari_sputum as sputum
+from napari_sputum.analysis import edits
+from napari_sputum.core.annotations import Annotations
+from napari_sputum.core.cells import NUCLEUS, Outline
 from napari_sputum.core.field import Field
+from napari_sputum.core.geometry import Box
+from napari_sputum.core.truth import LabelledImage, with_calls
+from napari_sputum.evaluation import screening
 from napari_sputum.evaluation.classifiers import cross_validate
 from napari_sputum.evaluation.detection import level_counts, sweep
-from napari_sputum.evaluation.metrics import auc, confusion, interval, rates
+from napari_sputum.evaluation.metrics import (
+    auc,
+    auc_interval,
+    confusion,
+    difference_interval,
+    interval,
+    rate_interval,
+    rates,
+    share_interval,
+)
+from napari_sputum.evaluation.study import Study
 from napari_sputum.io.images import content_hash
+from napari_sputum.io.settings_files import load_recipe
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.stages.classification.classifier import Classifier
 from napari_sputum.stages.classification.stage import ClassificationSettings
@@ -111,6 +130,9 @@ def test_autotune_repairs_a_bad_setting_on_held_out_images(cli, dataset, tmp_pat
     before, after = map(float, re.search(r"Dice (\S+) → (\S+) on 2 held-out", printed).groups())
     assert after > max(before + 0.25, 0.85)
     assert '"theta": -60' not in (tmp_path / "tuned.json").read_text(encoding="utf-8")
+    record = sputum.load_model(load_recipe(tmp_path / "tuned.json").model)
+    seen = [record.has_seen(content_hash(dataset / "images" / f"{n}.png")) for n in range(8)]
+    assert seen == [True] * 6 + [False] * 2
 
 
 def test_the_bundled_model_knows_its_training_images_and_no_test_image(data):
@@ -139,3 +161,41 @@ def test_evaluate_agrees_with_the_independent_scorer(data, name):
     )
     assert len(theirs) >= 2
     assert ours[list(theirs)].to_dict() == pytest.approx(theirs, abs=0.002)
+
+
+def test_a_perfect_result_on_few_cells_has_a_wide_interval():
+    ones, groups = np.ones(12, int), np.arange(12) // 3
+    exact = binomtest(12, 12).proportion_ci()
+    assert share_interval(ones, ones, groups) == pytest.approx((1, exact.low, 1))
+    assert rate_interval(0 * ones, ones, groups) == pytest.approx((0, 0, -np.log(0.025) / 12))
+    truth = np.arange(12) % 2 == 0
+    assert auc_interval(truth, truth * 1.0, groups)[1] < 0.8
+    _, low, high = difference_interval(0 * ones, groups)
+    assert low < -0.1 < 0.1 < high
+
+
+def test_intervals_cover_the_truth_with_four_unlike_specimens():
+    random, groups = np.random.default_rng(0), np.arange(4)
+    hits = random.binomial(20, random.beta(8, 2, (60, 4)))
+    ends = np.array([share_interval(one, np.full(4, 20), groups)[1:] for one in hits])
+    assert np.mean((ends[:, 0] <= 0.8) & (ends[:, 1] >= 0.8)) >= 0.9
+
+
+def test_cells_added_by_hand_are_misses_with_or_without_a_verdict(result):
+    notes = edits.judge(result, Annotations(), list(range(10)), "benign")
+    glass = ndimage.distance_transform_edt(result.labels()[0] == 0)[20:-20, 20:-20]
+    added = []
+    for half in (glass[:, :300], glass * (np.arange(glass.shape[1]) > 380)):
+        y, x = np.add(np.unravel_index(half.argmax(), half.shape), 16).tolist()
+        added.append(Outline.of(np.full((8, 8), NUCLEUS), Box.of((8, 8), y, x)))
+    points = [*((v.y, v.x) for v in notes.verdicts), added[0].centre]
+    marks = pd.DataFrame(points, columns=["y", "x"]).assign(label="benign", high_grade=False)
+    result = dataclasses.replace(result, cells=result.cells.take(result.table.call != "debris"))
+    marks = marks[[*(result.row_near(*point) is not None for point in points[:-1]), True]]
+    image = LabelledImage(
+        "a", "a test", "S", "", False, lambda: result.picture, list, with_calls(marks, {}), False,
+        notes.replace(drawn=tuple(added)),
+    )  # fmt: skip
+    study = Study([image], result.settings, result.model, recall=lambda _: result.cells)
+    found = screening.run(study)[0].table.set_index("figure").loc["cells_found"]
+    assert (found.value, found["count"]) == ((len(marks) - 1) / (len(marks) + 1), len(marks) + 1)

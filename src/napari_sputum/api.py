@@ -1,6 +1,7 @@
 """What the command line does, from Python."""
 
 import dataclasses
+import itertools
 import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ from napari_sputum.analysis.pipeline import finish, measure_picture
 from napari_sputum.analysis.result import Result
 from napari_sputum.analysis.specimens import SpecimenResult, Tally
 from napari_sputum.batch.jobs import Job, Outcome, job_for, jobs_for, open_job, outcome_of
+from napari_sputum.batch.project_results import ProjectResults
 from napari_sputum.batch.runs import Batch
 from napari_sputum.core.errors import InputError, NeedsLabels
 from napari_sputum.core.picture import Picture, check_pixel_size
@@ -33,7 +35,8 @@ from napari_sputum.stages.detection.colours import Colours
 from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import Settings
 from napari_sputum.stages.specimen_settings import SpecimenSettings
-from napari_sputum.training.teaching import Gain, fit_afresh, teach
+from napari_sputum.training.gain import Gain
+from napari_sputum.training.teaching import fit_afresh, teach
 
 Paths = str | Path | Iterable[str | Path]
 
@@ -329,10 +332,10 @@ def train(
     Returns
     -------
     model : Model
-        The new model.
+        The new model; or the one to start from, if that tests better.
     gain : Gain or None
-        Agreement with the labels before and after, cross-validated. None from scratch, or if
-        only colours were painted.
+        Agreement with the labels on specimens left out, whether the new model was `adopted`,
+        and the calls that it `changes`. None from scratch, or if only colours were painted.
 
     Raises
     ------
@@ -350,14 +353,29 @@ def train(
     study = Study(images, settings, model, progress)
     if settings.detection.method == "bayes" and any(image.pixels() for image in images):
         colours = Colours.pooled(map(painted_colours, study.samples()))
-        study.model = model = dataclasses.replace(model, colours=colours, settings=settings)
+        seen = model.seen | study.hashes
+        model = dataclasses.replace(model, colours=colours, settings=settings, seen=seen)
+        study.model = model
         if all(image.marks.empty for image in images):
-            return dataclasses.replace(model, name="Painted colours", seen=study.hashes), None
+            return dataclasses.replace(model, name="Painted colours"), None
     if from_scratch:
-        return dataclasses.replace(
-            fit_afresh(study.examples, settings, model.bundle), colours=model.colours
-        ), None
-    return teach(model, study.examples, settings)
+        fresh = fit_afresh(study.examples, settings, model.bundle)
+        seen = fresh.seen | model.seen  # its colours and settings may come from those
+        return dataclasses.replace(fresh, colours=model.colours, seen=seen), None
+
+    projects = [Project(folder) for folder in folders if not (folder / "dataset.json").exists()]
+    hashes = {project.hash_of(name) for project in projects for name in project.images}
+    others = (_unmarked_results(project, study) for project in projects)
+    results = itertools.chain(study.results(), itertools.chain.from_iterable(others))
+    return teach(model, study.examples, settings, results, hashes)
+
+
+def _unmarked_results(project: Project, study: Study) -> Iterable[Result]:
+    """Of a project's other images, as far as they have been analysed."""
+    marked = {image.name for image in study.images if len(image.marks)}
+    stored = ProjectResults(project, study.settings, study.model, project.state.single_cell, {})
+    names = [name for name in project.images if name not in marked]
+    return stored.recall(names, no_progress).values()
 
 
 def evaluate(
@@ -460,7 +478,8 @@ def autotune(
     -------
     Tuning
         Its `settings` are the best found, or the old ones if those did better on held-out
-        images. `before` and `after` are the Dice on those images.
+        images. `before` and `after` are the Dice on those images. `recorded_in(model)` gives a
+        model that knows which images they were tuned on.
 
     Raises
     ------

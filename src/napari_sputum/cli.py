@@ -206,8 +206,14 @@ def train(
             from_scratch=from_scratch,
             progress=progress,
         )
+    print(gain or trained.description(recipe.settings))
+    if gain and not gain.adopted and out.exists():
+        print(f"{out} is left as it was.")
+        return
     save_model(trained, out)
-    print(f"{gain or trained.description(recipe.settings)}\nUse it with --model {out}")
+    if trained.examples:
+        print("The file holds a small picture of each cell taught.")
+    print(f"Use it with --model {out}")
 
 
 @app.command("train-bundle")
@@ -262,6 +268,7 @@ def evaluate(
 
     recipe, chosen = _recipe([dataset], preset, settings, assignments, model)
     if autotune:
+        from napari_sputum.io.models import save_model
         from napari_sputum.io.settings_files import save_recipe
 
         with _progress_bar("Tuning") as progress:
@@ -273,7 +280,8 @@ def evaluate(
                 pixel_size=pixel_size,
                 progress=progress,
             )
-        save_recipe(recipe._replace(settings=tuning.settings, model=None), out / "tuned.json")
+        save_model(tuning.recorded_in(chosen).without_pictures(), record := out / "tuned.npz")
+        save_recipe(recipe._replace(settings=tuning.settings, model=record), out / "tuned.json")
         print(f"{tuning}\nUse them with --settings {out / 'tuned.json'}")
         return
     names = [name.strip() for name in only.split(",") if name.strip()]

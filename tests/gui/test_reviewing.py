@@ -168,16 +168,34 @@ def test_verdicts_teach_the_model_and_everything_returns_on_reopening(user, revi
         user.press({"malignant": "1", "benign": "b", "debris": "d"}[call])
         if position == 1:
             user.click(review.retrain)
-            assert "So far: 2 macrophage" in user.message
+            assert "So far: 2." in user.message
             assert user.session.model.adapter is None
     assert review.cells.current == 14
     expected = [call.replace("malignant", "macrophage") for call in calls]
     assert listed(review, "verdict")[:15].tolist() == [*expected, ""]
-    before = user.session.result.table.score.max()
-    assert user.press("t").table.score.max() < before - 0.2
-    assert "cross-validated" in user.message
+    before = user.session.result.table
+    assert user.press("t").model.adapter is None
+    assert "too little to tell" in user.message
+    said, proposal = user.message, user.dock.notices.proposal
+    assert said == str(sputum.train(folder)[1])
     user.tab("Project")
-    assert user.click(user.dock.teach.back).table.score.max() == before
+    user.click(proposal.see)
+    assert review.isVisible()
+    assert f" {len(review.cells)} of " in said
+    here = listed(review, "image") == user.session.picture.name
+    changed = listed(review, "cell_id")[here].tolist()
+    review.pick(int(np.flatnonzero(here & (listed(review, "verdict") == "macrophage"))[0]))
+    picked = user.session.selected_cell()[1] + 1
+    assert "malignant → macrophage" in review.about.text()
+    after = user.press("y").table
+    assert after.cell_id[after["class"] != before.call].tolist() == changed
+    assert set(after.call[after.verdict == "macrophage"]) == {"benign"}
+    assert not proposal.isVisible()
+    user.press("f")
+    assert listed(review, "cell_id")[0] == picked
+    assert listed(review, "cell_type")[:2].tolist() == ["macrophage"] * 2
+    user.tab("Project")
+    assert user.click(user.dock.teach.back).table.score.equals(before.score)
     taught = user.click(user.dock.teach.back)
     assert taught.model.adapter
     user.choose(user.dock.specimen.category, "Atypical")

@@ -1,47 +1,68 @@
-"""Measured cells with the classes that people gave them, for teaching and for evaluation."""
+"""Gathering the cells that people have judged, for teaching and for evaluation."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from napari_sputum.analysis.result import Result
-from napari_sputum.core.arrays import Array, Mask
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.cells import Cells
+from napari_sputum.core.picture import Picture
 from napari_sputum.core.vocabulary import UNSURE
+from napari_sputum.stages.examples import Examples, portraits_of
 
 
-class Examples(NamedTuple):
-    """Measured cells with the classes that people gave them."""
+class Judged(NamedTuple):
+    """The labelled cells of one image."""
 
+    picture: Picture
     cells: Cells
     labels: Array
-    groups: Array
-    single_cell: Mask
-    images: frozenset[str]
-    """Content hashes."""
-    source: str
-    own_classes: Mapping[str, str] = {}
-    """The call that each further class counts as."""
+    specimen: str
+    single_cell: bool
 
-    @property
-    def calls(self) -> Array:
-        return np.array([self.own_classes.get(label, label) for label in self.labels])
+    @classmethod
+    def of(cls, result: Result, specimen: str) -> "Judged":
+        rows = ~np.isin(result.verdicts, ["", UNSURE])
+        cells, labels = result.cells.take(rows), result.verdicts[rows]
+        return cls(result.picture, cells, labels, specimen, result.single_cell)
 
 
-def examples_of(
-    judged: list[tuple[Result, str]], source: str, own_classes: Mapping[str, str]
-) -> Examples:
-    """The verdicts of these results, each of which comes with its specimen."""
-    rows = [~result.table["verdict"].isin(["", UNSURE]).to_numpy() for result, _ in judged]
-    counts = [mask.sum() for mask in rows]
-    results = [result for result, _ in judged]
-    return Examples(
-        Cells.joined([result.cells.take(mask) for result, mask in zip(results, rows, strict=True)]),
-        np.hstack([result.classes[mask] for result, mask in zip(results, rows, strict=True)]),
-        np.repeat([specimen for _, specimen in judged], counts),
-        np.repeat([result.single_cell for result in results], counts),
-        frozenset(result.picture.digest for result in results),
+def _groups(specimens: Array, pictures: Array) -> Array:
+    """A number for each row, shared by the rows that a specimen or a picture links."""
+    first, second = (np.unique(one, return_inverse=True)[1] for one in (specimens, pictures))
+    count = len(first)
+    links = coo_array((np.ones(count), (first, count + second)), shape=(2 * count, 2 * count))
+    return np.asarray(connected_components(links, directed=False)[1][first])
+
+
+def examples_of(judged: Iterable[Judged], source: str, own_classes: Mapping[str, str]) -> Examples:
+    """Of one or more images. A cell that was judged in two copies of an image counts once."""
+    cells, rows = [], []
+    for one in judged:
+        cells.append(one.cells)
+        columns = {
+            "label": one.labels,
+            "specimen": one.specimen,
+            "single_cell": one.single_cell,
+            "image": one.picture.digest,
+            "pixels": one.picture.pyramid.digest,
+            "portrait": portraits_of(one.picture, one.cells.centres),
+        }
+        rows.append(one.cells.table[["y", "x"]].assign(**columns))
+    table = pd.concat(rows)
+    examples = Examples(
+        Cells.joined(cells),
+        table["label"].to_numpy(str),
+        _groups(table["specimen"].to_numpy(str), table["pixels"].to_numpy(str)),
+        table["single_cell"].to_numpy(bool),
+        table["image"].to_numpy(str),
+        table["portrait"].to_numpy(object),
         source,
         own_classes,
     )
+    return examples.take(~table.duplicated(["pixels", "y", "x"]).to_numpy())

@@ -185,6 +185,16 @@ class Result:
         """Each cell's verdict if it has one, else the model's call."""
         return np.where(self.verdicts != "", self.verdicts, self._scored["call"])
 
+    @property
+    def named_calls(self) -> Array:
+        """The model's calls, with a class of the user's own in place of what it counts as."""
+        return self._scored.get("class", self._scored["call"])
+
+    @cached_property
+    def named_classes(self) -> Array:
+        """`classes`, from `named_calls`."""
+        return np.where(self.verdicts != "", self.verdicts, self.named_calls)
+
     @cached_property
     def reviewed_types(self) -> Array:
         """Each cell's type, made to agree with its verdict if it has one."""

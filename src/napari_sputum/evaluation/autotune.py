@@ -1,5 +1,6 @@
 """Searching one stage's settings against painted truth."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,12 @@ class Tuning(NamedTuple):
     """Mean Dice on the held-out images."""
     tuned_on: int
     held_out: int
+    seen: frozenset[str]
+    """Content hashes of the images that new `settings` were tuned or chosen on."""
+
+    def recorded_in(self, model: Model) -> Model:
+        """So that a later evaluation on these images is marked as optimistic."""
+        return dataclasses.replace(model, seen=model.seen | self.seen)
 
     def __str__(self) -> str:
         if not self.changes:
@@ -123,6 +130,6 @@ def autotune(study: Study, stage: str) -> Tuning:
     old, best = study.settings, search(tuning, study.settings, study.model, stage, study.progress)
     before, after = (mean_dice(checking, one, study.model, stage) for one in (old, best))
     changes = {key: value for key, value in best.in_use([stage]).items() if value != old.value(key)}
-    return Tuning(
-        best if after >= before else old, changes, before, after, len(tuning), len(checking)
-    )
+    kept = best if after >= before else old
+    seen = frozenset(study.hash_of(sample.image) for sample in samples if kept != old)
+    return Tuning(kept, changes, before, after, len(tuning), len(checking), seen)

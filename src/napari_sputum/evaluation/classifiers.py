@@ -1,7 +1,6 @@
 """Every classifier in 10-fold cross-validation, with scaling and calibration inside the folds."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +9,14 @@ import pandas as pd
 from napari_sputum.core.arrays import Array
 from napari_sputum.core.errors import NeedsLabels
 from napari_sputum.evaluation.findings import Finding
-from napari_sputum.evaluation.metrics import auc, confusion, interval, rates, ratio, roc
+from napari_sputum.evaluation.metrics import (
+    auc,
+    auc_interval,
+    confusion,
+    rates,
+    roc,
+    share_interval,
+)
 from napari_sputum.evaluation.study import Study
 from napari_sputum.stages.classification.classifier import Classifier
 from napari_sputum.stages.classification.folds import folds
@@ -63,24 +69,20 @@ def run(study: Study) -> list[Finding]:
     figures, matrices, scores = [], [], {}
     steps = iter(np.linspace(0, 1, len(methods) * FOLDS))
 
-    def share(right: Array, among: Array) -> Callable[[Array], float]:
-        return lambda weight: ratio(weight @ (right & among), weight @ among)
-
     for method in methods:
         settings = study.settings.changed({"classification.method": method}).classification
         score, called = cross_validate(
             table, malignant, groups, settings, lambda: study.progress(next(steps))
         )
         scores[method], right = score, called == malignant
-        measures: dict[str, Callable[[Array], float]] = {
-            "sensitivity": share(right, malignant),
-            "specificity": share(right, ~malignant),
-            "accuracy": share(right, np.ones_like(right)),
-            "auc": partial(auc, malignant, score),
+        among = {
+            "sensitivity": malignant,
+            "specificity": ~malignant,
+            "accuracy": np.ones_like(right),
         }
-        figures += [
-            (method, name, *interval(measure, groups)) for name, measure in measures.items()
-        ]
+        for name, rows in among.items():
+            figures.append((method, name, *share_interval(right & rows, rows, groups)))
+        figures.append((method, "auc", *auc_interval(malignant, score, groups)))
         matrices.append((method, *confusion(malignant, called)))
     columns = ["method", "true_negative", "false_positive", "false_negative", "true_positive"]
 

@@ -1,9 +1,11 @@
 """Sensitivity and its kin, with confidence intervals that respect groups."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import betaincinv, gammaincinv, ndtr, stdtrit
 
 from napari_sputum.core.arrays import Array
 
@@ -50,14 +52,62 @@ def auc(truth: Array, score: Array, weight: Array | None = None) -> float:
     return ratio(float(np.trapezoid(hits, alarms)), alarms[-1] * hits[-1])
 
 
-def interval(figure: Callable[[Array], float], groups: Array) -> tuple[float, float, float]:
-    """A figure and its 95% interval, by resampling whole groups. `figure` takes row weights."""
+Interval = tuple[float, float, float]
+"""A figure, and the low and high ends of its 95% interval."""
+
+
+def interval(
+    figure: Callable[[Array], float], groups: Array, at_least: tuple[float, float] | None = None
+) -> Interval:
+    """By resampling whole groups. `figure` takes row weights. One group gives no interval.
+
+    Groups that all agree resample to no width at all, so the interval also covers `at_least`:
+    the one that independent rows would have.
+    """
     names, member = np.unique(groups, return_inverse=True)
-    value = figure(np.ones(len(groups)))
-    if len(names) < 2 or np.isnan(value):
+    value, count = figure(np.ones(len(groups))), len(names)
+    if count < 2 or np.isnan(value):
         return value, np.nan, np.nan
-    draws = np.random.default_rng(0).multinomial(
-        len(names), [1 / len(names)] * len(names), RESAMPLES
-    )
-    low, high = np.nanquantile([figure(draw[member]) for draw in draws], [0.025, 0.975])
-    return value, float(low), float(high)
+    draws = np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES)
+    # Plain percentiles are too narrow with few groups (Hesterberg's expanded interval).
+    tail = ndtr(stdtrit(count - 1, 0.025) * np.sqrt(count / (count - 1)))
+    ends = [*np.nanquantile([figure(draw[member]) for draw in draws], [tail, 1 - tail])]
+    ends += at_least or []
+    return value, float(min(ends)), float(max(ends))
+
+
+def quotient(part: Array, whole: Array) -> Callable[[Array], float]:
+    return lambda weight: ratio(weight @ part, weight @ whole)
+
+
+def share_interval(part: Array, whole: Array, groups: Array) -> Interval:
+    """Of successes among trials; no narrower than Clopper and Pearson's."""
+    hits, misses = part.sum(), whole.sum() - part.sum()
+    low = betaincinv(hits, misses + 1, 0.025) if hits else 0
+    high = betaincinv(hits + 1, misses, 0.975) if misses else 1
+    return interval(quotient(part, whole), groups, (low, high))
+
+
+def rate_interval(events: Array, exposure: Array, groups: Array) -> Interval:
+    """No narrower than Poisson's exact interval."""
+    count, total = events.sum(), exposure.sum()
+    low, high = gammaincinv(count, 0.025) if count else 0, gammaincinv(count + 1, 0.975)
+    return interval(quotient(events, exposure), groups, (low / total, high / total))
+
+
+def difference_interval(gained: Array, groups: Array) -> Interval:
+    """Of the mean of paired outcomes of 1, 0 or -1; no narrower than Agresti and Min's."""
+    count, net = len(gained) + 2, gained.sum()
+    error = 1.96 * np.sqrt(np.count_nonzero(gained) + 1 - net**2 / count)
+    ends = max((net - error) / count, -1), min((net + error) / count, 1)
+    return interval(quotient(gained, np.ones(len(gained))), groups, ends)
+
+
+def auc_interval(truth: Array, score: Array, groups: Array) -> Interval:
+    """Of both classes; no narrower than the score interval of Hanley and McNeil's variance."""
+    areas = np.linspace(0, 1, 2001)
+    ties = (1 - areas) / (2 - areas) + areas / (1 + areas)
+    pairs = truth.sum() * (~truth).sum()
+    variance = areas * (1 - areas) * (1 + (len(truth) / 2 - 1) * ties) / pairs
+    plausible = areas[np.abs(areas - auc(truth, score)) <= 1.96 * np.sqrt(variance) + areas[1]]
+    return interval(partial(auc, truth, score), groups, (plausible[0], plausible[-1]))

@@ -1,7 +1,6 @@
 """How the whole pipeline does against the marks and masks. A missed cell counts against it."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,19 @@ import pandas as pd
 from scipy import ndimage
 
 from napari_sputum.analysis.result import Result
-from napari_sputum.core.arrays import Array
 from napari_sputum.core.truth import LabelledImage, PixelTruth
 from napari_sputum.core.vocabulary import ARTEFACT, BENIGN, CELL_TYPES, DEBRIS, MALIGNANT
 from napari_sputum.evaluation.findings import Finding
-from napari_sputum.evaluation.matching import pair_up
-from napari_sputum.evaluation.metrics import auc, confusion, interval, rates, ratio
+from napari_sputum.evaluation.matching import REACH, pair_up
+from napari_sputum.evaluation.metrics import (
+    auc_interval,
+    confusion,
+    interval,
+    quotient,
+    rate_interval,
+    rates,
+    share_interval,
+)
 from napari_sputum.evaluation.study import Study, group_of, partners
 
 NUCLEUS_REACH = 4.5
@@ -55,6 +61,17 @@ def score_marks(
     return shares, pd.DataFrame({"abnormal": abnormal, "score": score, "group": group_of(image)})
 
 
+def _score_drawn(image: LabelledImage, result: Result) -> Shares:
+    """A cell that a person had to add was missed, even if it has no verdict."""
+    if image.annotations is None or image.single_cell:
+        return {}
+    reach = REACH / result.picture.scale
+    drawn = np.reshape([outline.centre for outline in image.annotations.drawn], (-1, 2))
+    unmarked = pair_up(drawn, image.marks[["y", "x"]].to_numpy(float), reach) < 0
+    found = pair_up(drawn, result.cells.centres, reach)[unmarked] >= 0
+    return {"cells_found": (found.sum(), len(found))}
+
+
 def _score_pixels(result: Result, truth: PixelTruth) -> Shares:
     cells, nuclei = result.cells.labels(truth.box)
     shares: Shares = {}
@@ -80,22 +97,19 @@ def summarise(shares: list[tuple[str, Shares]], marked: pd.DataFrame) -> pd.Data
         for name, (part, whole) in own.items():
             parts[name] += [(group, part, whole)] if whole else []
 
-    def quotient(part: Array, whole: Array) -> Callable[[Array], float]:
-        return lambda weight: ratio(weight @ part, weight @ whole)
-
     rows = []
     for name in filter(parts.get, parts):
         groups, part, whole = map(np.array, zip(*parts[name], strict=True))
-        rows.append((name, *interval(quotient(part, whole), groups), whole.sum()))
+        if name.endswith("_dice"):
+            figure = interval(quotient(part, whole), groups)
+        elif name == "false_alarms_per_negative_field":
+            figure = rate_interval(part, whole, groups)
+        else:
+            figure = share_interval(part, whole, groups)
+        rows.append((name, *figure, whole.sum()))
     if marked["abnormal"].nunique() == 2:
         truth, score = marked["abnormal"].to_numpy(bool), marked["score"].to_numpy()
-        rows.append(
-            (
-                "auc",
-                *interval(lambda w: auc(truth, score, w), marked["group"].to_numpy()),
-                len(marked),
-            )
-        )
+        rows.append(("auc", *auc_interval(truth, score, marked["group"].to_numpy()), len(marked)))
     return pd.DataFrame(rows, columns=["figure", "value", "low", "high", "count"])
 
 
@@ -106,7 +120,11 @@ def run(study: Study) -> list[Finding]:
         result = Result(picture, cells, study.settings, study.model, single_cell=image.single_cell)
         own, scores = score_marks(image, pd.DataFrame(result.arrays), picture.scale)
         marked.append(scores)
-        every = [own, *(_score_pixels(result, truth) for truth in image.pixels())]
+        every = [
+            own,
+            _score_drawn(image, result),
+            *(_score_pixels(result, truth) for truth in image.pixels()),
+        ]
         shares += [(group_of(image), one) for one in every]
     note = "Low and high bound a 95% interval from resampling specimens. A missed cell scores 0."
     return [Finding("screening", "The whole pipeline", summarise(shares, pd.concat(marked)), note)]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from napari_sputum.analysis.corrections import corrected
-from napari_sputum.analysis.examples import Examples
-from napari_sputum.analysis.pipeline import Stages, measure_picture, stages_for
+from napari_sputum.analysis.examples import Judged, examples_of
+from napari_sputum.analysis.pipeline import Stages, finish, measure_picture, stages_for
+from napari_sputum.analysis.result import Result
 from napari_sputum.core.arrays import Array
 from napari_sputum.core.cells import Cells
 from napari_sputum.core.errors import NeedsLabels
@@ -20,6 +20,7 @@ from napari_sputum.core.truth import LabelledImage, PixelTruth
 from napari_sputum.core.vocabulary import BENIGN, MALIGNANT
 from napari_sputum.evaluation.matching import REACH, pair_up
 from napari_sputum.models.scale import require_scale
+from napari_sputum.stages.examples import Examples
 from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import Settings
 
@@ -92,34 +93,32 @@ class Study:
     @cached_property
     def examples(self) -> Examples:
         """The marked cells that were found, measured after any corrections."""
-        parts, labels, groups, single = [], [], [], []
-        classes: dict[str, str] = {}
-        for image, picture in self.each():
-            if image.marks.empty:
-                continue
-            cells = self.cells_of(image, picture)
-            if image.annotations:
-                cells = corrected(
-                    cells, image.annotations, picture, self.settings, self.model.bundle
-                )
-            rows = partners(image, cells.centres, picture.scale)
-            parts.append(cells.take(rows[rows >= 0]))
-            labels += list(image.marks["given"][rows >= 0])
-            classes.update(zip(image.marks["given"], image.marks["label"], strict=True))
-            groups += [group_of(image)] * len(parts[-1])
-            single += [image.single_cell] * len(parts[-1])
-        if not labels:
-            raise NeedsLabels("This needs cells with verdicts or class labels, and there are none.")
+        marks = [image.marks for image in self._marked]
         source = " and ".join(dict.fromkeys(image.source for image in self.images))
-        return Examples(
-            Cells.joined(parts),
-            np.array(labels),
-            np.array(groups),
-            np.array(single),
-            self.hashes,
-            source,
-            classes,
-        )
+        if marks:
+            classes = dict(pd.concat(marks)[["given", "label"]].to_numpy())
+            if len((examples := examples_of(self._judged(), source, classes)).labels):
+                return examples
+        raise NeedsLabels("This needs cells with verdicts or class labels, and there are none.")
+
+    def _judged(self) -> Iterator[Judged]:
+        for result, image in zip(self.results(), self._marked, strict=True):
+            rows = partners(image, result.cells.centres, result.picture.scale)
+            cells, labels = result.cells.take(rows[rows >= 0]), image.marks["given"][rows >= 0]
+            yield Judged(
+                result.picture, cells, labels.to_numpy(), group_of(image), image.single_cell
+            )
+
+    @property
+    def _marked(self) -> list[LabelledImage]:
+        return [image for image in self.images if len(image.marks)]
+
+    def results(self) -> Iterator[Result]:
+        """Of the images that have marks, with any corrections."""
+        for image, picture in self.each():
+            if len(image.marks):
+                cells, notes = self.cells_of(image, picture), image.annotations
+                yield finish(picture, cells, self.settings, self.model, notes, image.single_cell)
 
     def two_classes(self) -> tuple[pd.DataFrame, Array, Array]:
         """Features, malignancy and group of the benign and malignant examples."""
@@ -132,6 +131,10 @@ class Study:
                 f"there are {counts[0]} and {counts[1]}."
             )
         return cells.table[known].reset_index(drop=True), labels[known] == MALIGNANT, groups[known]
+
+    def hash_of(self, image: LabelledImage) -> str:
+        """Of an image that has been read."""
+        return self._hashes[image]
 
     @property
     def hashes(self) -> frozenset[str]:

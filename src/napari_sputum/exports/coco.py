@@ -45,7 +45,7 @@ class Coco:
         noted = table[["cell_id", "score", "call", "verdict", "source"]].fillna(0)
         notes = noted.assign(cell_type=result.reviewed_types).to_dict("records")
         outlines = result.cells_on_file.outlines
-        for outline, name, note in zip(outlines, result.classes, notes, strict=True):
+        for outline, name, note in zip(outlines, result.named_classes, notes, strict=True):
             parts = outline.parts
             for category, mask in ((name, parts > 0), ("nucleus", parts == NUCLEUS)):
                 annotation = {

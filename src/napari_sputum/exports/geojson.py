@@ -20,7 +20,7 @@ def write_geojson(result: Result, path: Path) -> None:
     noted = table[["call", "verdict", "flags", "source", "pixel_size_source"]]
     notes = noted.assign(cell_type=result.reviewed_types).to_dict("records")
     outlines = result.cells.mapped(result.picture.grids.qupath).outlines
-    rows = zip(outlines, result.classes, measurements.to_dict("records"), notes, strict=True)
+    rows = zip(outlines, result.named_classes, measurements.to_dict("records"), notes, strict=True)
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         file.write('{"type":"FeatureCollection","features":[')
         for index, (outline, name, values, metadata) in enumerate(rows):

@@ -46,7 +46,7 @@ def _roi(mask: Array, box: Box) -> ImagejRoi:
 def _rois(result: Result) -> Iterator[ImagejRoi]:
     outlines = result.cells.mapped(result.picture.grids.imagej).outlines
     noted = result.table[["call", "verdict"]].assign(cell_type=result.reviewed_types)
-    cells = zip(outlines, result.classes, noted.to_dict("records"), strict=True)
+    cells = zip(outlines, result.named_classes, noted.to_dict("records"), strict=True)
     for number, (outline, name, notes) in enumerate(cells, 1):
         parts = outline.parts
         for kind, mask in (("cell", parts > 0), ("nucleus", parts == NUCLEUS)):

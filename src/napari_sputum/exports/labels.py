@@ -24,8 +24,9 @@ TILE = 512
 def class_numbers(result: Result, own_classes: Iterable[str]) -> tuple[list[str], Array]:
     """The names of classes 1, 2, ...; and the class of each `cell_id`. Background is 0."""
     fixed = [BENIGN, MALIGNANT, DEBRIS, UNSCORED, UNSURE, *own_classes]
-    names = fixed + sorted(set(result.classes) - set(fixed))
-    return names, np.array([0, *(names.index(name) + 1 for name in result.classes)], np.uint8)
+    names = fixed + sorted(set(result.named_classes) - set(fixed))
+    numbers = [0, *(names.index(name) + 1 for name in result.named_classes)]
+    return names, np.array(numbers, np.min_scalar_type(len(names)))
 
 
 def label_images(result: Result, window: Box, numbers: Array) -> list[Array]:

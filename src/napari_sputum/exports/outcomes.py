@@ -178,7 +178,7 @@ def _image_row(outcome: Outcome) -> dict[str, object]:
 def _write_recipe(result: Result, folder: OutputFolder, pixel_size: float | None) -> None:
     model, hashes, saved = result.model, dict(result.model.bundle.hashes), None
     if model.is_taught:
-        save_model(model, saved := folder.file("model.npz"))
+        save_model(model.without_pictures(), saved := folder.file("model.npz"))
         hashes["model.npz"] = content_hash(saved)[:16]
     notes = {"model": model.description(result.settings), "hashes": hashes, "notice": NOTICE}
     save_recipe(

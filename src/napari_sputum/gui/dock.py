@@ -86,10 +86,15 @@ class SputumDock(Docked):
         self._listed: object = None
         self.session.opened.connect(self._refresh)
         self.session.project_changed.connect(self._follow_project)
+        self.session.listed.connect(self._show_review)
         self._refresh()
 
     def sizeHint(self) -> QSize:
         return QSize(384, 2000)
+
+    def _show_review(self) -> None:
+        pages = (self.tabs.widget(index) for index in range(self.tabs.count()))
+        self.tabs.setCurrentWidget(next(p for p in pages if p and p.isAncestorOf(self.review)))
 
     def _sections(self, panels: dict[str, Panel]) -> Panel:
         page = Panel(self.viewer)

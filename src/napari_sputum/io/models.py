@@ -1,5 +1,6 @@
 """Model files. docs/formats.md describes the layout."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,12 @@ from napari_sputum.core.arrays import Array
 from napari_sputum.core.errors import InputError, reading
 from napari_sputum.models.bundle import FIRST_BUNDLE, Bundle, installed_names
 from napari_sputum.stages.classification.adapter import LinearAdapter
+from napari_sputum.stages.classification.kernel_adapter import KernelAdapter
 from napari_sputum.stages.classification.reference import Reference
 from napari_sputum.stages.detection.colours import Colours
+from napari_sputum.stages.examples import KeptExamples
 from napari_sputum.stages.model import Model
+from napari_sputum.stages.scoring import fit_adapter
 from napari_sputum.stages.settings import PRESETS, Settings
 
 FORMAT = 2
@@ -29,7 +33,8 @@ FORMAT = 2
 def save_model(model: Model, path: Path | str) -> None:
     """Write a model for `load_model` and `--model`.
 
-    The file holds what was taught, and names the bundle whose networks it needs.
+    The file holds what was taught, and names the bundle whose networks it needs. It also
+    holds a small picture of each cell taught, unless it is of `model.without_pictures()`.
 
     Parameters
     ----------
@@ -53,6 +58,7 @@ def save_model(model: Model, path: Path | str) -> None:
         "version": __version__,
         "name": model.name,
         "taught_on": model.taught_on,
+        "calibrated": model.calibrated,
         "seen": sorted(model.seen),
         "settings": model.settings and model.settings.model_dump(),
         # A bundle's own classifiers move with it.
@@ -66,6 +72,9 @@ def save_model(model: Model, path: Path | str) -> None:
     if model.adapter:
         header["lesson"], weights = model.adapter.to_archive()
         arrays |= prefixed("lesson", weights)
+    if model.examples:
+        header["examples"], kept = model.examples.to_archive()
+        arrays |= prefixed("examples", kept)
     if model.colours:
         arrays |= prefixed(
             "colours", {"codes": model.colours.codes, "counts": model.colours.counts}
@@ -114,7 +123,7 @@ def holds_teaching(path: Path) -> bool:
     """`Model.is_taught`, from the file alone. A damaged file may have held some."""
     try:
         header, arrays = read_archive(path)
-        return bool(header.get("reference") or header.get("lesson") or below("colours", arrays))
+        return any(map(header.get, ("reference", "lesson", "seen"))) or "colours/codes" in arrays
     except Exception:  # it is reported when the model is read
         return path.exists()
 
@@ -127,30 +136,43 @@ def _bundle_of(header: dict[str, Any], path: Path) -> Bundle:
 
 
 def read_model(path: Path, bundle: Bundle | None = None) -> Model:
-    """A model file, on the bundle that it names unless one is given."""
+    """A model file, on the bundle that it names unless one is given.
+
+    If that has another patch network than it had, the examples are taught to it afresh.
+    """
     with reading(path, "model"):
         header, arrays = read_archive(path)
         check_format(header.get("format"), FORMAT)
         bundle = bundle or _bundle_of(header, path)
         check_finite(arrays)
-        reference = adapter = colours = None
+        reference = colours = examples = None
+        adapter: KernelAdapter | LinearAdapter | None = None
         if about := header.get("reference"):
             reference = Reference.from_archive(about, arrays)
         if about := header.get("lesson"):
-            adapter = LinearAdapter.from_archive(about, below("lesson", arrays))
+            kind = KernelAdapter if about.get("kind") == "kernel" else LinearAdapter
+            adapter = kind.from_archive(about, below("lesson", arrays))
+        if about := header.get("examples"):
+            examples = KeptExamples.from_archive(about, below("examples", arrays))
         if stored := below("colours", arrays):
             colours = Colours(stored["codes"].astype(np.uint32), stored["counts"].astype(np.uint32))
             if colours.counts.shape != (2, len(colours.codes)) or colours.codes.max() > 0xFFFFFF:
                 raise InputError("its colours are damaged")
-        if (adapter and adapter.embedding_size) or (reference and reference.has_learned_features):
+        reads_network = bool(adapter and adapter.embedding_size)
+        if (reads_network and not examples) or (reference and reference.has_learned_features):
             bundle.check_patch_network(header["patch_network"])
         settings = header["settings"] and Settings.for_bundle(bundle).overlaid(header["settings"])
         seen = frozenset(header["seen"])
         if reference and settings:
             _check_reference(reference, settings)
-        return Model(
-            header["name"], reference, adapter, colours, settings, header["taught_on"], seen, bundle
-        )
+        model = Model(
+            header["name"], reference, adapter, colours, settings, header["taught_on"], seen,
+            bundle, examples, bool(header.get("calibrated")),
+        )  # fmt: skip
+        if examples and reads_network and header["patch_network"] != bundle.hashes["patch.onnx"]:
+            adapter = fit_adapter(examples.restored(bundle), settings, model)
+            return dataclasses.replace(model, adapter=adapter, calibrated=False)
+        return model
 
 
 def _check_reference(reference: Reference, settings: Settings) -> None:

@@ -1,85 +1,147 @@
-"""Making a new model from labelled cells, and measuring what that gains."""
+"""Making a new model from labelled cells, if it tests no worse than the present one."""
 
 import dataclasses
-from collections import Counter
-from typing import NamedTuple
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
 
-from napari_sputum.analysis.examples import Examples
+from napari_sputum.analysis.result import Result
+from napari_sputum.core.arrays import Array
 from napari_sputum.core.errors import InputError
 from napari_sputum.core.truth import with_calls
-from napari_sputum.core.vocabulary import BENIGN, FEATURES, MALIGNANT
-from napari_sputum.evaluation.metrics import auc
+from napari_sputum.core.vocabulary import BENIGN, FEATURES, MALIGNANT, UNSCORED
 from napari_sputum.models.bundle import Bundle
-from napari_sputum.stages.classification.adapter import BASE_CLASSES, LinearAdapter
 from napari_sputum.stages.classification.classifier import FEWEST_CELLS
 from napari_sputum.stages.classification.folds import folds
+from napari_sputum.stages.classification.kernel_adapter import KernelAdapter
 from napari_sputum.stages.classification.reference import Reference
+from napari_sputum.stages.classification.revision import FEWEST_CONFIRMING
+from napari_sputum.stages.examples import Examples, KeptExamples
 from napari_sputum.stages.model import Model
-from napari_sputum.stages.scoring import base_probabilities
+from napari_sputum.stages.scoring import classify, fit_adapter
 from napari_sputum.stages.settings import Settings
+from napari_sputum.training.gain import Gain, changes_in
+
+FOLDS = 5
+MOST_EXAMPLES = 800
+"""Fitting takes time with the cube of their number, and scoring in proportion to it."""
 
 
-class Gain(NamedTuple):
-    """Before teaching, and after it on held-out folds."""
+def teach(
+    model: Model,
+    examples: Examples,
+    settings: Settings,
+    results: Iterable[Result] = (),
+    withdrawn: Collection[str] = (),
+) -> tuple[Model, Gain]:
+    """Teach a model these examples, along with those that it keeps of other images.
 
-    cells: int
-    accuracy: tuple[float, float]
-    auc: tuple[float, float]
-    grouped: bool
+    Parameters
+    ----------
+    model, settings
+        The present ones, with which the examples were measured.
+    examples
+        Those that cannot be scored are left out.
+    results
+        In which to look for the calls that change.
+    withdrawn
+        Content hashes of further images whose kept examples no longer hold.
 
-    def __str__(self) -> str:
-        text = f"{self.cells} verdicts: agreement {self.accuracy[0]:.0%} → {self.accuracy[1]:.0%}"
-        if not np.isnan(self.auc[0]):
-            text += f", AUC {self.auc[0]:.2f} → {self.auc[1]:.2f}"
-        by = "by specimen" if self.grouped else "within one specimen, so optimistic"
-        return f"{text} (cross-validated {by})."
+    Returns
+    -------
+    model : Model
+        The taught one; or the present one, if that tests better.
+    gain : Gain
+        The test, and the calls that change.
 
-
-def teach(model: Model, examples: Examples, settings: Settings) -> tuple[Model, Gain]:
-    """The model with an adapter fitted to all these examples, in place of any earlier one."""
-    counts = Counter(examples.labels.tolist())
-    if sum(count >= FEWEST_CELLS for count in counts.values()) < 2:
-        have = ", ".join(f"{count} {label}" for label, count in counts.most_common()) or "none"
+    Raises
+    ------
+    InputError
+        If there are too few examples, or nothing says what one of their classes counts as.
+    """
+    with_calls(pd.DataFrame({"label": examples.labels}), examples.own_classes)
+    own_cells = model.reference if model.reference and not model.reference.bundled else None
+    untaught = dataclasses.replace(model, reference=own_cells, adapter=None)
+    examples = _with_kept(examples, model, settings, withdrawn)
+    calls = classify(examples.cells, settings, untaught, examples.single_cell)["call"]
+    examples = examples.take((calls != UNSCORED).to_numpy())
+    if (count := len(examples.labels)) < FEWEST_CELLS:
         raise InputError(
-            f"Retraining needs at least {FEWEST_CELLS} verdicts in each of two classes. "
-            f"So far: {have}. The most uncertain cells teach most."
+            f"Retraining needs at least {FEWEST_CELLS} verdicts on cells that can be scored. "
+            f"So far: {count}."
         )
-    marks = with_calls(pd.DataFrame({"label": sorted(counts)}), examples.own_classes)
-    classes = BASE_CLASSES | dict(zip(marks["given"], marks["label"], strict=True))
-    fitted_here = model.reference and not model.reference.bundled
-    reference = (model if fitted_here else Model(bundle=model.bundle)).reference_for(settings)
-    cells, labels = examples.cells, examples.labels
-    base = base_probabilities(cells.table, settings.classification, reference, examples.single_cell)
+    examples = examples.take(_evenly_by_class(examples.labels))
 
-    after = np.empty((len(labels), len(classes)))
-    for out in folds(labels, examples.groups, 5):
-        trial = LinearAdapter.fit(base[~out], cells.take(~out), labels[~out], classes)
-        after[out] = trial.revise(base[out], cells.take(out))
-    adapter = LinearAdapter.fit(base, cells, labels, classes)
-    names = np.array(list(classes))
-    malignant = np.array([classes[label] == MALIGNANT for label in labels])
-    gain = Gain(
-        len(labels),
-        (
-            np.mean(names[base.argmax(axis=1)] == labels),
-            np.mean(names[after.argmax(axis=1)] == labels),
-        ),
-        (auc(malignant, base[:, 1]), auc(malignant, adapter.share(after, MALIGNANT))),
-        len(set(examples.groups)) > 1,
-    )
+    adapter = fit_adapter(examples, settings, untaught)
+    gain = Gain.measured(examples, *_left_out(model, untaught, adapter, examples, settings))
+    if not gain.adopted:
+        return model, gain
     taught = dataclasses.replace(
-        model,
+        untaught,
         name=f"Model of {examples.source}",
-        reference=reference,
         adapter=adapter,
         settings=settings,
-        taught_on=f"{len(labels)} verdicts from {examples.source}",
-        seen=model.seen | examples.images,
+        taught_on=f"{gain.cells} verdicts from {examples.source}",
+        seen=model.seen | set(examples.images.tolist()),
+        examples=KeptExamples.of(examples),
+        calibrated=gain.calibrated,
     )
-    return taught, gain
+    changes = changes_in(results, taught, settings)
+    return taught, gain._replace(
+        changes=changes if changes.images else None, advice=_advice(adapter)
+    )
+
+
+def _with_kept(
+    examples: Examples, model: Model, settings: Settings, withdrawn: Collection[str]
+) -> Examples:
+    if model.examples is None:
+        return examples
+    others = ~np.isin(model.examples.images, [*examples.images, *withdrawn])
+    if not others.any():
+        return examples
+    bundle = model.bundle if settings.needs_embedding else None
+    both = model.examples.restored(bundle, others).followed_by(examples)
+    return both._replace(source=f"{examples.source} and earlier teaching")
+
+
+def _evenly_by_class(labels: Array) -> Array:
+    """The rows of at most `MOST_EXAMPLES`. Only the largest classes lose any."""
+    shuffled = pd.Series(labels).sample(frac=1, random_state=0)
+    turns = shuffled.groupby(shuffled).cumcount()
+    return np.sort(turns.sort_values(kind="stable").index[:MOST_EXAMPLES])
+
+
+def _left_out(
+    present: Model, untaught: Model, adapter: KernelAdapter, examples: Examples, settings: Settings
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each example as the present and the new model call it, when fitted without its specimen."""
+    tables: tuple[list[pd.DataFrame], list[pd.DataFrame]] = [], []
+    earlier = present.adapter
+    for out in folds(examples.calls, examples.groups, FOLDS):
+        held, rows = examples.take(out), np.flatnonzero(out)
+        if isinstance(earlier, KernelAdapter):
+            unseen = earlier.fitted_to(~np.isin(earlier.basis.images, held.images))
+            before = dataclasses.replace(present, adapter=unseen)
+        else:  # one of format 1 cannot be made to forget
+            before = present if present.seen.isdisjoint(held.images) else untaught
+        after = dataclasses.replace(untaught, adapter=adapter.fitted_to(~out))
+        for parts, model in zip(tables, (before, after), strict=True):
+            parts.append(classify(held.cells, settings, model, held.single_cell).set_axis(rows))
+    return pd.concat(tables[0]).sort_index(), pd.concat(tables[1]).sort_index()
+
+
+def _advice(adapter: KernelAdapter) -> str:
+    revision = adapter.malignancy
+    for answer, kind in ((True, MALIGNANT), (False, BENIGN)):
+        disputed = np.any((revision.answers != answer) & ((revision.margins > 0) == answer))
+        if disputed and (count := revision.confirmations(answer)) < FEWEST_CONFIRMING:
+            return (
+                f"Wrong {kind} calls are corrected more widely once you have also confirmed "
+                f"{FEWEST_CONFIRMING} right ones; so far {count}."
+            )
+    return ""
 
 
 def fit_afresh(examples: Examples, settings: Settings, bundle: Bundle) -> Model:
@@ -98,6 +160,6 @@ def fit_afresh(examples: Examples, settings: Settings, bundle: Bundle) -> Model:
         f"Model of {examples.source}",
         reference,
         settings=settings,
-        seen=examples.images,
+        seen=frozenset(examples.images.tolist()),
         bundle=bundle,
     )

@@ -3,6 +3,7 @@
 import napari
 
 from napari_sputum.gui.panels.base import Panel
+from napari_sputum.gui.panels.proposal import ProposalPanel
 from napari_sputum.gui.panels.teach import retrain
 from napari_sputum.gui.widgets.basics import row, say, text
 from napari_sputum.models.bundle import FIRST_BUNDLE, Bundle
@@ -17,14 +18,15 @@ class NoticesPanel(Panel):
         self.refit = self.button(
             "Refit",
             lambda: retrain(self.session),
-            "Fit the classifier to your verdicts, with the present settings.",
+            "Teach your verdicts under the present settings, and test the calibration.",
         )
         self.move_on = self.button(
             f"Teach your verdicts to the {Bundle.default().name} model",
             lambda: retrain(self.session, Bundle.default()),
             "Your model was taught on the cervical networks. The Project tab has the way back.",
         )
-        self.add(row(self.cautions, self.refit, wide=0), self.move_on, self.message)
+        self.proposal = ProposalPanel(napari_viewer)
+        self.add(row(self.cautions, self.refit, wide=0), self.move_on, self.message, self.proposal)
         self.session.settings_changed.connect(self._offer)
         self.session.message.connect(self._say)
         self.session.live.analysed.connect(self._refresh)

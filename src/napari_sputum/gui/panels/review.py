@@ -6,6 +6,7 @@ from typing import Any
 
 import napari
 import numpy as np
+import pandas as pd
 from qtpy.QtCore import QItemSelectionModel, Qt, QTimer
 from qtpy.QtGui import QKeySequence, QShortcut
 from qtpy.QtWidgets import QGridLayout, QInputDialog, QStackedWidget, QTableView
@@ -28,11 +29,12 @@ from napari_sputum.gui.panels.agreement import ERRORS
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.classes import add_class, ask_for_call
 from napari_sputum.gui.panels.paint import TRUTH
+from napari_sputum.gui.panels.similar import find_similar
 from napari_sputum.gui.panels.teach import retrain
 from napari_sputum.gui.state.jobs import catch_up
 from napari_sputum.gui.view.stages import STYLES
 from napari_sputum.gui.widgets.basics import choice, row, say, text
-from napari_sputum.gui.widgets.cell_list import ORDERS, CellList, score_text
+from napari_sputum.gui.widgets.cell_list import GIVEN, ORDERS, CellList, score_text
 from napari_sputum.gui.widgets.drawings import Curve, Ranges
 from napari_sputum.gui.widgets.gallery import Gallery
 from napari_sputum.gui.widgets.scatter import Scatter
@@ -69,7 +71,7 @@ class ReviewPanel(Panel):
         self.history.setStyleSheet("font-size: 10px")
         self.history.setWordWrap(False)
         self.scope = choice({"This image": False, "Whole project": True}, "Whose cells to list.")
-        self.order = choice(ORDERS, "Which cells come first. Uncertain ones teach the model most.")
+        self.order = choice(ORDERS, "Which cells come first.")
         self.filter = choice(FILTERS, "Which cells to list.")
         self.view = choice({"Gallery": 0, "Table": 1, "Scatter plot": 2})
         self.scope.currentIndexChanged.connect(self._recall)
@@ -120,6 +122,12 @@ class ReviewPanel(Panel):
         self.retrain = self.button(
             "Retrain", partial(retrain, self.session), "Teach the model your verdicts.", "T"
         )
+        self.similar = self.button(
+            "Similar",
+            partial(find_similar, self.session),
+            "List the project's cells that look most like this one.",
+            "F",
+        )
         clear = self.button(
             "Clear", partial(self.judge, None), "Take the cell's verdict away.", "0"
         )
@@ -129,7 +137,10 @@ class ReviewPanel(Panel):
         self.add(row(self.scope, self.order), row(self.filter, self.view), self.coverage)
         self.add(self.pages, stretch=1)
         self.add(
-            self.details, row(*self.verdicts.values()), self._own, row(clear, new, self.retrain)
+            self.details,
+            row(*self.verdicts.values()),
+            self._own,
+            row(clear, new, self.similar, self.retrain),
         )
 
         self.cells.modelReset.connect(self._find_current)
@@ -139,6 +150,7 @@ class ReviewPanel(Panel):
         self.session.settings_changed.connect(self._recall)
         self.session.annotated.connect(self._annotated)
         self.session.selected.connect(self._selected)
+        self.session.listed.connect(self._list)
 
     def showEvent(self, event: Any) -> None:
         super().showEvent(event)
@@ -205,6 +217,17 @@ class ReviewPanel(Panel):
         self.cells.arrange(self.order.currentData(), self.filter.currentData())
         self.gallery.verticalScrollBar().setValue(0)
         self.pages.currentWidget().setFocus()
+
+    def _list(self, title: str, cells: pd.DataFrame) -> None:
+        """Show these cells alone, under a filter of their own."""
+        self.cells.given = cells
+        if (index := self.filter.findData(GIVEN)) < 0:
+            self.filter.addItem(title, GIVEN)
+            index = self.filter.count() - 1
+        self.filter.setItemText(index, title)
+        self.filter.setCurrentIndex(index)
+        self.scope.setCurrentIndex(self.scope.findData(True))
+        self._arrange()
 
     def _annotated(self, images: list[str]) -> None:
         for result in filter(None, map(self.session.result_of, images)):
@@ -276,7 +299,8 @@ class ReviewPanel(Panel):
 
     def _describe(self, result: Result, number: int) -> None:
         cell = {name: values[number] for name, values in result.arrays.items()}
-        headline = f"{score_text(cell['score'])} {cell['call']}"
+        note = self.cells.note(result.picture.name, number)
+        headline = f"{score_text(cell['score'])} {cell['call']} {note}".strip()
         reasons = [cell["cell_type"], cell.get("rules_fired", ""), cell["flags"]]
         self.about.setText(" · ".join(filter(None, [headline, *reasons])))
         self.about.setToolTip(

@@ -5,28 +5,36 @@ from pathlib import Path
 import napari
 from qtpy.QtWidgets import QFileDialog, QLabel
 
-from napari_sputum.analysis.examples import examples_of
+from napari_sputum.analysis.examples import Judged, examples_of
 from napari_sputum.analysis.pipeline import no_cells
 from napari_sputum.core.errors import InputError
 from napari_sputum.gui.panels.base import Panel
+from napari_sputum.gui.panels.proposal import ADOPTED
 from napari_sputum.gui.state.runner import Request
 from napari_sputum.gui.state.session import Session
 from napari_sputum.gui.widgets.basics import ask_where_to_save, choice, row, text
 from napari_sputum.io.models import load_model, save_model
 from napari_sputum.models.bundle import Bundle, installed_names
 from napari_sputum.stages.model import Model
-from napari_sputum.training.teaching import Gain, teach
+from napari_sputum.training.gain import Gain
+from napari_sputum.training.teaching import teach
 
 MODEL_FILES = "Models (*.npz)"
 
 
 def retrain(session: Session, bundle: Bundle | None = None) -> None:
-    """Teach the project's verdicts to the model in use, or afresh to another bundle."""
+    """Teach the project's verdicts to the model in use, or afresh to another bundle.
+
+    A taught model that changes any call is only proposed.
+    """
     editor, project_results = session.require_editor(), session.results.snapshot()
+    present = project_results.model
     if bundle:
         project_results = project_results._replace(
-            settings=project_results.settings.carried_over(project_results.model.bundle, bundle),
-            model=Model(colours=project_results.model.colours, bundle=bundle),
+            settings=project_results.settings.carried_over(present.bundle, bundle),
+            model=Model(
+                colours=present.colours, seen=present.seen, bundle=bundle, examples=present.examples
+            ),
         )
     project = editor.project
 
@@ -36,7 +44,8 @@ def retrain(session: Session, bundle: Bundle | None = None) -> None:
             raise InputError(
                 "There are no verdicts yet. Give some in the Review tab, then retrain."
             )
-        results = project_results.recall(names, request.progress)
+        results = project_results.recall(names if bundle else project.images, request.progress)
+        whole = list(results.values())
         for done, name in enumerate(missing := [name for name in names if name not in results]):
             request.progress(done / len(missing))
             picture = project.picture(name)
@@ -47,14 +56,28 @@ def retrain(session: Session, bundle: Bundle | None = None) -> None:
                 else project_results.measure(picture)
             )
             results[name] = project_results.finish(picture, cells)
+            whole += [] if picture.is_slide else [results[name]]
         groups = project.groups()
-        judged = [(results[name], groups[name]) for name in names]
-        examples = examples_of(judged, project.state.name, project.state.classes)
-        return teach(project_results.model, examples, project_results.settings)
+        judged = (Judged.of(results[name], groups[name]) for name in names)
+        return teach(
+            project_results.model,
+            examples_of(judged, project.state.name, project.state.classes),
+            project_results.settings,
+            [] if bundle else whole,  # other networks find other cells
+            {project.hash_of(name) for name in project.images} if present.examples else (),
+        )
 
     def done(answer: tuple[Model, Gain]) -> None:
-        session.use_model(answer[0])
-        session.message.emit(f"Retrained on {answer[1]} The Project tab has the way back.")
+        model, gain = answer
+        if not bundle and not session.is_using(present, project_results.settings):
+            session.message.emit("The settings or the model changed meanwhile. Retrain again.")
+        elif gain.changes and len(gain.changes.table):
+            session.proposed.emit(model, gain.changes)
+            session.message.emit(str(gain))
+        else:
+            if model is not present:
+                session.use_model(model)
+            session.message.emit(f"{gain} {ADOPTED}" if gain.adopted else str(gain))
 
     session.start_job("Retraining", work, done)
 
@@ -76,7 +99,11 @@ class TeachPanel(Panel):
         load = self.button(
             "Load…", self._load, "Use a saved model, with the settings it was trained with."
         )
-        save = self.button("Save…", self._save, "For other projects, or for --model.")
+        save = self.button(
+            "Save…",
+            self._save,
+            "For other projects, or for --model. It holds a small picture of each cell taught.",
+        )
         self.add(row(QLabel("Networks"), self.bundles, wide=1))
         self.add(self.description, row(self.back, self.bundled, load, save))
         self.session.settings_changed.connect(self._refresh)

@@ -42,6 +42,10 @@ class Session:
     """After any action, here or elsewhere, and after a look for new images."""
     selected = Signal(bool)
     """Carries whether the canvas should go to the cell."""
+    proposed = Signal(object, object)
+    """Carries a taught model that waits to be adopted, and the calls that it would change."""
+    listed = Signal(str, object)
+    """Carries a title and a table of cells for the gallery: `image`, `y`, `x` and `note`."""
     message = Signal(str)
     refused = Signal()
     """An image was not opened, and the last one stays."""
@@ -88,6 +92,9 @@ class Session:
     @property
     def is_busy(self) -> bool:
         return any(runner.current for runner in self.runners)
+
+    def is_using(self, model: Model, settings: Settings | None) -> bool:
+        return self.model is model and self.settings == settings
 
     def result_of(self, image: str) -> Result | None:
         shown = self.result

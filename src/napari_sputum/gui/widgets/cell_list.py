@@ -7,6 +7,7 @@ import pandas as pd
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from scipy.special import logit
 
+from napari_sputum.analysis.corrections import cells_at
 from napari_sputum.analysis.result import Result
 from napari_sputum.core.arrays import Array, Indices, Mask
 from napari_sputum.core.vocabulary import DEBRIS, FEATURES
@@ -14,6 +15,8 @@ from napari_sputum.gui.state.session import Selection
 
 ORDERS = {"Most suspicious": "suspicious", "Most uncertain": "uncertain"}
 LEADING = ["score", "call", "cell_type", "verdict", "flags", "image", "cell_id"]
+GIVEN = "given"
+"""The filter for the cells of `CellList.given`, which come in its order."""
 ROOT = QModelIndex()
 
 
@@ -41,6 +44,9 @@ class CellList(QAbstractTableModel):
         self._shown: list[str] = []
         self._sorting: tuple[str, bool] = "suspicious", True
         self._filter = ""
+        self.given = pd.DataFrame(columns=["image", "y", "x", "note"])
+        self._places = np.zeros(0, int)
+        """For each row of `columns`, its position in `given`, or -1."""
 
     def __len__(self) -> int:
         return len(self.order)
@@ -86,13 +92,33 @@ class CellList(QAbstractTableModel):
         self.beginResetModel()
         self.order, self.current = np.zeros(0, int), None
         if self.columns:
+            self._find_given()
             rows = np.flatnonzero(matching := self._matching())
             self._selected &= matching  # a verdict must never go to a cell that is not shown
             rank = pd.factorize(self._sort_key()[rows], sort=True)[0]
             self.order = rows[np.argsort(-rank if self._sorting[1] else rank, kind="stable")]
         self.endResetModel()
 
+    def _find_given(self) -> None:
+        self._places = np.full(len(self.columns["score"]), -1)
+        if self._filter != GIVEN:
+            return
+        for image, cells in self.given.reset_index(drop=True).groupby("image"):
+            if result := self.results.get(image):
+                rows = cells_at(result.cells, cells[["y", "x"]].to_numpy(), result.picture.scale)
+                self._places[self._starts[image] + rows[rows >= 0]] = cells.index[rows >= 0]
+
+    def note(self, image: str, row: int) -> str:
+        """What `given` says of a cell that it lists."""
+        listed = self.results.get(image)
+        if self._filter != GIVEN or listed is None or row >= len(listed.cells):
+            return ""
+        place = self._places[self._starts[image] + row]
+        return str(self.given["note"].iat[place]) if place >= 0 else ""
+
     def _matching(self) -> Array:
+        if self._filter == GIVEN:
+            return self._places >= 0
         kind, _, wanted = self._filter.partition(":")
         if kind == "flag":
             return self._flagged(wanted)
@@ -115,6 +141,8 @@ class CellList(QAbstractTableModel):
         order, score = self._sorting[0], self.columns["score"]
         if order in self.columns:
             return self.columns[order]
+        if self._filter == GIVEN:
+            return -self._places
         chosen = next(iter(self.results.values())).settings.classification
         if order == "uncertain":
             odds = logit(np.nan_to_num(score, nan=1).clip(1e-6, 1 - 1e-6))

@@ -1,28 +1,24 @@
-"""Learning from verdicts, on top of what a classifier already knows.
+"""The teaching in a model of format 1. It is still applied, but no longer fitted.
 
-An adapter is a multinomial logistic regression whose offset is the classifier's log-probability.
-Its weights are pulled toward zero, so a few verdicts adjust the classifier and many overrule it.
+It is a multinomial logistic regression whose offset is the classifier's log-probability.
 """
 
 import dataclasses
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from napari_sputum.core.arrays import Array
 from napari_sputum.core.cells import Cells
 from napari_sputum.core.errors import InputError
-from napari_sputum.core.vocabulary import BENIGN, DEBRIS, MALIGNANT, MEASURED
+from napari_sputum.core.vocabulary import BENIGN, DEBRIS, MALIGNANT
 from napari_sputum.stages.classification.feature_inputs import check_features, inputs
 
 BASE_CLASSES = {BENIGN: BENIGN, MALIGNANT: MALIGNANT, DEBRIS: DEBRIS}
 """Each class, and the call that it counts as."""
-# These were chosen by `training.teaching_curve --validate`.
-STIFFNESS = 25.0
 BIAS = 15.0
-"""The bias's input. Being large, it makes a plain shift of the scores the cheapest change."""
-EMBEDDING_SPREAD = 1.6
+"""The bias's input."""
 NEW_CLASS_PRIOR = 0.02
 DOUBT = 0.005
 """Below this the base log-probability is flattened, so verdicts can overrule a sure mistake."""
@@ -45,30 +41,6 @@ class LinearAdapter:
     spread: Array
     weights: Array
     """A row for each feature and embedding value, and one for the bias; a column for each class."""
-
-    @classmethod
-    def fit(
-        cls, base: Array, cells: Cells, labels: Array, classes: dict[str, str]
-    ) -> "LinearAdapter":
-        from scipy.optimize import minimize
-
-        features = tuple(MEASURED)
-        raw = _raw_inputs(cells, features)
-        # The floor keeps a handful of similar cells from blowing small differences up.
-        spread = np.maximum(raw.std(axis=0), 0.05 * np.abs(raw.mean(axis=0)) + 1e-3)
-        spread[len(features) :] = EMBEDDING_SPREAD  # it is standardised already
-        adapter = cls(classes, features, raw.mean(axis=0), spread, np.zeros(0))
-        x, offsets = adapter._design(cells), _offsets(base, len(classes))
-        wanted = labels[:, None] == np.array(list(classes))
-
-        def cost(flat: Array) -> tuple[float, Array]:
-            logs = log_softmax(offsets + x @ flat.reshape(-1, len(classes)), axis=1)
-            gradient = (x.T @ (np.exp(logs) - wanted)).ravel()
-            return STIFFNESS / 2 * flat @ flat - logs[wanted].sum(), gradient + STIFFNESS * flat
-
-        start = np.zeros(x.shape[1] * len(classes))
-        best = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": 40})
-        return dataclasses.replace(adapter, weights=best.x.reshape(-1, len(classes)))
 
     def to_archive(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """Its part of a model file's header and arrays."""

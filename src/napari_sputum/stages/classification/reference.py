@@ -13,7 +13,11 @@ from napari_sputum.core.errors import InputError, reading
 from napari_sputum.core.vocabulary import LEARNED, MEASURED
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.stages.classification.classifier import Classifier
-from napari_sputum.stages.classification.feature_inputs import check_features, inputs
+from napari_sputum.stages.classification.feature_inputs import (
+    check_features,
+    inputs,
+    mean_and_deviation,
+)
 from napari_sputum.stages.classification.stage import ClassificationSettings
 
 
@@ -83,6 +87,17 @@ class Reference:
             n: np.array([np.quantile(c[side], [0.1, 0.9]) for side in sides])
             for n, c in columns.items()
         }
+
+    @cached_property
+    def scaling(self) -> tuple[Array, Array]:
+        """The centre and spread of the measured features."""
+        centre, spread = mean_and_deviation(inputs(self.table, list(MEASURED)))
+        return centre, np.where(spread > 1e-9, spread, 1)
+
+    @cached_property
+    def covariance(self) -> Array:
+        """Of the measured features, after `scaling`."""
+        return np.cov((inputs(self.table, list(MEASURED)) / self.scaling[1]).T)
 
     @cached_property
     def _spread(self) -> tuple[Array, Array, float]:

@@ -1,6 +1,6 @@
 """Cell types: how each call's probability divides among them, and which one a call goes with."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -38,16 +38,4 @@ def types_for(table: pd.DataFrame, calls: Array) -> Array:
     for call in (BENIGN, DEBRIS):
         among = [name for name, its_call in CELL_TYPES.items() if its_call == call]
         types[calls == call] = likeliest_type(table, among)[calls == call]
-    return types
-
-
-def with_own_classes(
-    types: Array, calls: Array, classes: Array, counts_as: Mapping[str, str]
-) -> Array:
-    """An adapter's own class takes the type's place wherever it agrees with the call."""
-    types = types.copy()
-    for name, call in counts_as.items():
-        # A class may bear a type's name, such as macrophage, and yet count as another call.
-        if name != call and CELL_TYPES.get(name, call) == call:
-            types[(classes == name) & (calls == call)] = name
     return types
