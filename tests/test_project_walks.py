@@ -16,6 +16,8 @@ class Image:
     seed: int
     name: str
     verdicts: dict = dataclasses.field(default_factory=dict)
+    undone: dict = dataclasses.field(default_factory=dict)
+    """A verdict may arrive ahead of its undoing."""
 
 
 @dataclasses.dataclass(eq=False)
@@ -112,6 +114,7 @@ class World:
         judge(editor, f"{patient.folder}/{image.name}", *spot, label)
         if self.random.random() < 0.2:
             editor.undo()
+            image.undone[spot] = label
         else:
             image.verdicts[spot] = label
 
@@ -123,14 +126,15 @@ class World:
         editor.rename_specimen(specimen(editor, name), note)
 
     def sync(self, is_whole=False):
+        tearing = random.Random(self.random.random())  # so that the files do not steer the walk
         for source, target in itertools.permutations(self.folders):
             assert self.at(source).flush()
-            for path in self.folders[source].glob("sputum-project/journal/*"):
+            for path in sorted(self.folders[source].glob("sputum-project/journal/*")):
                 content = path.read_bytes()
-                content = content[: None if is_whole else self.random.randint(0, 2 * len(content))]
+                content = content[: None if is_whole else tearing.randint(0, 2 * len(content))]
                 copy = self.folders[target] / path.relative_to(self.folders[source])
-                if not is_whole and self.random.random() < 0.2:
-                    copy = copy.with_stem(f"{next(self.numbers)} (conflicted copy)")
+                if not is_whole and tearing.random() < 0.2:
+                    copy = copy.with_stem(f"{tearing.getrandbits(32)} (conflicted copy)")
                 if not copy.exists() or copy.stat().st_size < len(content):
                     copy.write_bytes(content)
             self.at(target).saver.fetch()
@@ -150,11 +154,8 @@ class World:
             names = [f"{patient.folder}/{image.name}" for image in patient.images]
             for name, image in zip(names, patient.images, strict=True):
                 found = labels(project, name)
-                assert (
-                    found == image.verdicts
-                    if is_synced
-                    else found.items() <= image.verdicts.items()
-                )
+                assert found.items() <= (image.verdicts | image.undone).items()
+                assert found == image.verdicts or not is_synced
                 note = project.opinion_of(name).note
                 assert note in patient.notes or not (note or (is_synced and patient.notes))
             assert len(set(map(project.specimen_of, names))) == 1
