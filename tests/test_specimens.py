@@ -305,4 +305,5 @@ def test_evaluation_ranks_known_specimens_and_counts_thumbnails(smear):
     assert each.table.truth.tolist() == ["positive", "positive", "negative", "unknown"]
     assert each.table.cells_to_view[:2].tolist() == [1, 3]
     assert summary.table.value.tolist() == [1, 2, 1, 1]
+    assert summary.table.low.max() < 0.5  # three specimens prove little
     assert len(figure_of(summary).axes) == 1

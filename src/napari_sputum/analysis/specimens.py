@@ -6,7 +6,6 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv
 
 from napari_sputum.analysis.priority import UNKNOWN, Evidence, priority
 from napari_sputum.analysis.result import Result
@@ -17,6 +16,7 @@ from napari_sputum.analysis.review import (
     verdict_calls,
 )
 from napari_sputum.core.cells import Areas
+from napari_sputum.core.proportions import exact_interval
 from napari_sputum.core.vocabulary import (
     ARTEFACT,
     BENIGN,
@@ -219,8 +219,4 @@ class SpecimenResult:
 
 
 def _share(count: int, total: int) -> tuple[float, float, float]:
-    if not total:
-        return np.nan, np.nan, np.nan
-    low = betaincinv(count, total - count + 1, 0.025) if count else 0
-    high = betaincinv(count + 1, total - count, 0.975) if count < total else 1
-    return count / total, float(low), float(high)
+    return (count / total, *exact_interval(count, total)) if total else (np.nan, np.nan, np.nan)

@@ -5,9 +5,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv, gammaincinv, ndtr, stdtrit
+from scipy.special import gammaincinv, ndtr, stdtrit
 
 from napari_sputum.core.arrays import Array
+from napari_sputum.core.proportions import exact_interval
 
 RESAMPLES = 500
 
@@ -82,10 +83,7 @@ def quotient(part: Array, whole: Array) -> Callable[[Array], float]:
 
 def share_interval(part: Array, whole: Array, groups: Array) -> Interval:
     """Of successes among trials; no narrower than Clopper and Pearson's."""
-    hits, misses = part.sum(), whole.sum() - part.sum()
-    low = betaincinv(hits, misses + 1, 0.025) if hits else 0
-    high = betaincinv(hits + 1, misses, 0.975) if misses else 1
-    return interval(quotient(part, whole), groups, (low, high))
+    return interval(quotient(part, whole), groups, exact_interval(part.sum(), whole.sum()))
 
 
 def rate_interval(events: Array, exposure: Array, groups: Array) -> Interval:

@@ -15,7 +15,7 @@ from napari_sputum.core.errors import NeedsLabels
 from napari_sputum.core.truth import LabelledImage
 from napari_sputum.core.vocabulary import MALIGNANT
 from napari_sputum.evaluation.findings import Finding
-from napari_sputum.evaluation.metrics import auc, interval, roc
+from napari_sputum.evaluation.metrics import auc_interval, roc, share_interval
 from napari_sputum.evaluation.study import Study, group_of, partners
 
 if TYPE_CHECKING:
@@ -86,21 +86,20 @@ def run(study: Study) -> list[Finding]:
     truth, priority = (known["truth"] == POSITIVE).to_numpy(), known["priority"].to_numpy()
     rows, draw = [], None
     if 0 < truth.sum() < len(truth):
-        figure = interval(partial(auc, truth, priority), np.arange(len(truth)))
+        figure = auc_interval(truth, priority, np.arange(len(truth)))
         rows.append(("priority_auc", *figure, len(truth)))
         draw = partial(_draw_roc, truth, priority)
     if len(views):
         rows.append(("median_cells_to_view", float(np.median(views)), np.nan, np.nan, len(views)))
         for limit in SCREENFULS:
-            share = partial(_weighted_share, views <= limit)
-            figure = interval(share, np.arange(len(views)))
+            figure = share_interval(views <= limit, np.ones(len(views)), np.arange(len(views)))
             rows.append((f"tumour_cell_in_first_{limit}", *figure, len(views)))
     if not rows:
         raise NeedsLabels("This needs malignant cells, or both positive and negative specimens.")
     summary = pd.DataFrame(rows, columns=["figure", "value", "low", "high", "count"])
     note = (
         "Each group of images is a specimen, ranked without its verdicts. The ROC needs both "
-        "positive and negative ones. Low and high bound a 95% interval from resampling them."
+        "positive and negative ones. Low and high bound a 95% interval."
     )
     about = (
         "Cells are viewed by falling score, and a group takes one place. Only a marked cell counts "
@@ -110,7 +109,3 @@ def run(study: Study) -> list[Finding]:
         Finding("specimens", "Specimens by priority", summary, note, draw),
         Finding("each_specimen", "Each specimen", table, about),
     ]
-
-
-def _weighted_share(is_met: Mask, weights: Array) -> float:
-    return float(np.average(is_met, weights=weights))
