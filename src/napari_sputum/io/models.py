@@ -120,10 +120,10 @@ def load_model(path: Path | str) -> Model:
 
 
 def holds_teaching(path: Path) -> bool:
-    """`Model.is_taught`, from the file alone. A damaged file may have held some."""
+    """Whether a file holds cells, verdicts or colours. A damaged one may have held some."""
     try:
         header, arrays = read_archive(path)
-        return any(map(header.get, ("reference", "lesson", "seen"))) or "colours/codes" in arrays
+        return bool(header.get("reference") or header.get("lesson") or below("colours", arrays))
     except Exception:  # it is reported when the model is read
         return path.exists()
 
