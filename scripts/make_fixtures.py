@@ -42,7 +42,7 @@ editor.set_category(specimen, "atypical")
 editor.set_note(specimen, "Synthetic.")
 editor.flush()
 colours = Colours.count(field.rgb[::20, ::20].reshape(-1, 3), field.cells[::20, ::20].ravel() > 0)
-editor.use_model(dataclasses.replace(sputum.train(folder, settings)[0], colours=colours), False)
+editor.use_model(dataclasses.replace(sputum.train(folder, settings)[0], colours=colours))
 editor.close()
 
 sputum.analyze(image, model=editor.model).table[["score"]].round(4).to_csv(

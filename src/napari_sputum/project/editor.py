@@ -228,10 +228,11 @@ class ProjectEditor:
             title = f"change to the preset {presets[0]}"
         self.apply(title, [self._tuning(settings, single_cell, self.model.bundle)], gesture)
 
-    def use_model(self, model: Model, way_back: bool = True) -> None:
+    def use_model(self, model: Model, way_back: bool = True, is_action: bool = True) -> None:
         """If it has another bundle, the settings move to that one.
 
-        Without `way_back` it is no action of its own, as when each stroke retrains the colours.
+        `way_back` keeps the last one for `earlier_model`. A model that only follows from another
+        action, such as a stroke, is no action itself: Undo takes back that one.
         """
         state, earlier = self.project.state, self.project.journal.value(kinds.MODEL)
         file = f"models/{fresh_id()}.npz" if model.is_taught else ""
@@ -242,17 +243,17 @@ class ProjectEditor:
             changes.append(self._tuning(settings, state.single_cell, model.bundle))
         with self.project.journal.lock:
             self.saver.models |= {file: model} if file else {}
-            if way_back:
-                # The bundled model is always at hand, so it never takes a trained one's place.
-                if earlier and self.model.is_taught:
-                    changes.append(Change(kinds.EARLIER_MODEL, "", earlier))
+            # The bundled model is always at hand, so it never takes a trained one's place.
+            if way_back and earlier and self.model.is_taught:
+                changes.append(Change(kinds.EARLIER_MODEL, "", earlier))
+            if is_action:
                 self.apply("change of model", changes)
             else:
                 self._record(changes, "change of model")
-                if earlier and earlier.file and earlier.file == self._passing_model:
+                if not way_back and earlier and earlier.file == self._passing_model != "":
                     self.saver.models[earlier.file] = None
                     del self._models[earlier]
-        self._passing_model, self.model = "" if way_back else file, self._load_model()
+        self._passing_model, self.model = "" if is_action else file, self._load_model()
 
     def earlier_model(self) -> Model:
         stored = self.project.journal.value(kinds.EARLIER_MODEL)

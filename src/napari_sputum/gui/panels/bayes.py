@@ -87,7 +87,11 @@ class BayesPanel(Panel):
                 if project.annotations(name).painting
             }
             taught = dataclasses.replace(model, colours=colours, seen=seen)
-            self.guarded(partial(self.session.use_model, taught, way_back=model.colours is None))()
+            self.guarded(
+                partial(
+                    self.session.use_model, taught, way_back=model.colours is None, is_action=False
+                )
+            )()
 
 
 def _painted_colours(project: Project, name: str, notes: Annotations) -> Colours:

@@ -150,7 +150,9 @@ class EvaluatePanel(Panel):
     def _tuned(self, tuning: Tuning) -> None:
         say(self.outcome, str(tuning))
         if tuning.seen and self.session.picture:
-            self.session.use_model(tuning.recorded_in(self.session.model), way_back=False)
+            self.session.use_model(
+                tuning.recorded_in(self.session.model), way_back=False, is_action=False
+            )
         self.session.configure(
             self.session.settings.changed(
                 {key: tuning.settings.value(key) for key in tuning.changes}

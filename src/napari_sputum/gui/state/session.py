@@ -201,8 +201,8 @@ class Session:
         self.workspace.configure(settings, self.single_cell if single_cell is None else single_cell)
         self._reconfigured()
 
-    def use_model(self, model: Model, way_back: bool = True) -> None:
-        self.require_editor().use_model(model, way_back)
+    def use_model(self, model: Model, way_back: bool = True, is_action: bool = True) -> None:
+        self.require_editor().use_model(model, way_back, is_action)
         self._reconfigured()
 
     def _inputs(self) -> tuple[object, object]:
