@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import napari_sputum as sputum
-from napari_sputum.analysis import edits
+from napari_sputum.analysis import edits, painting
 from napari_sputum.analysis.pipeline import finish, measure_picture
 from napari_sputum.core.annotations import DRAFT, Annotations
 from napari_sputum.core.geometry import Box
@@ -110,10 +110,10 @@ def test_sparse_painting_equals_a_dense_array(seed):
 def test_a_draft_is_not_ground_truth_until_it_is_accepted(result):
     whole = result.picture.box
     stroke = NONE.repainted(np.full((4, 4), 3, np.uint8), Box(0, 0, 4, 4))
-    draft = edits.draft_painting(result, stroke, whole)
+    draft = painting.draft_painting(result, stroke, whole)
     assert np.sum(draft.painted(whole) <= DRAFT) == 16
     assert np.sum(pixel_truth(draft, [whole])[0].cell >= 0) == 16
-    accepted = pixel_truth(edits.accept_draft(draft, whole), [whole])[0]
+    accepted = pixel_truth(painting.accept_draft(draft, whole), [whole])[0]
     assert accepted.cell.min() == 0
     assert accepted.nucleus[:4, :4].all()
 

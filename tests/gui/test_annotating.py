@@ -167,3 +167,21 @@ def test_the_file_menu_writes_every_other_format(user, folder, tmp_path):
         write_file(
             str(tmp_path / "mask.geojson"), *user.layers.get("cell mask").as_layer_data_tuple()[:2]
         )
+
+
+def test_touching_cells_are_painted_apart_and_one_is_accepted(user, folder, field):
+    result = user.open(folder)
+    user.tab("Annotate")
+    at = np.array(spots(field)[0])
+    stroke(user, "c", at)
+    user.drag(at, np.add(at, (12, 0)))
+    assert len(user.session.notes.extents) == 1
+    user.press("k")
+    user.drag(np.add(at, (12, 0)), np.add(at, (12, 8)))
+    borders = user.layers.get("painted cells").data
+    assert 0 < borders[tuple(at)] != borders[tuple(np.add(at, (12, 0)))] > 0
+    user.undo()
+    assert len(user.session.notes.extents) == 1
+    user.click(user.dock.correct.tools["Accept"])
+    user.drag(centre := result.cells.centres[result.table.score.idxmax()])
+    assert user.layers.get("ground truth").data[tuple(centre.round().astype(int))] == 3

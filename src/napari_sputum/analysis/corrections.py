@@ -1,5 +1,7 @@
 """Laying a person's corrections and verdicts over the model's cells."""
 
+import dataclasses
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -57,13 +59,34 @@ def corrected(
 def redrawn(
     cells: Cells, annotations: Annotations, picture: Picture, settings: Settings, bundle: Bundle
 ) -> Cells:
+    found = cells
     if annotations.all_drawn:
         cells = cells.take(np.zeros(len(cells), bool))
     elif annotations.removed:
         cells = cells.take(~_lie_at(cells, np.array(annotations.removed), picture.scale))
     if annotations.drawn:
         cells = _insert(cells, list(annotations.drawn), picture, settings, bundle, by_person=True)
-    return cells
+    if cells is found and not annotations.twins:
+        return cells
+    return _with_families(cells, found, twin_rows(cells, annotations, picture.scale))
+
+
+def twin_rows(cells: Cells, annotations: Annotations, pixel_size: float) -> Indices:
+    """For each pair of nuclei that a person put in one cell, their two rows; -1 for a lost one."""
+    return cells_at(cells, np.reshape(annotations.twins, (-1, 2)), pixel_size).reshape(-1, 2)
+
+
+def _with_families(cells: Cells, found: Cells, twins: Indices) -> Cells:
+    """Join the twins, and count again the nuclei of each cell that has gained or lost one."""
+    family = cells.table["family"].to_numpy().copy()
+    for one, other in twins[(twins >= 0).all(axis=1)]:
+        family[family == family[other]] = family[one]
+    table = cells.table.assign(family=family)
+    now, before = (
+        table["family"].map(one["family"].value_counts()) for one in (table, found.table)
+    )
+    counts = table["nucleus_count"].where(now == before.fillna(1), now)
+    return dataclasses.replace(cells, table=table.assign(nucleus_count=counts))
 
 
 def lost_cells(cells: Cells, annotations: Annotations, pixel_size: float) -> list[Outline]:

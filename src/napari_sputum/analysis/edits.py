@@ -1,20 +1,25 @@
 """The corrections that a person can make. Each gives new annotations, or raises `InputError`."""
 
+import itertools
+
 import numpy as np
 from scipy import ndimage
 
+from napari_sputum.analysis.corrections import twin_rows
+from napari_sputum.analysis.painting import redrafted, with_true_cell
 from napari_sputum.analysis.result import Result
-from napari_sputum.core.annotations import DRAFT, PAINTS, Annotations, Verdict
-from napari_sputum.core.arrays import PartsImage
+from napari_sputum.core.annotations import Annotations, Point, Verdict, commonest
+from napari_sputum.core.arrays import Indices, PartsImage
 from napari_sputum.core.cells import CYTOPLASM, NUCLEUS, Outline
 from napari_sputum.core.errors import InputError
 from napari_sputum.core.geometry import Box
 from napari_sputum.models.networks.crop import outline_nucleus
 from napari_sputum.models.networks.field import cell_radius, enlarge, field_maps
 
-Point = tuple[float, float]
 PLAIN_NUCLEUS_RADIUS = 3.5
 """µm, of the disc that is added where the network sees no nucleus at all."""
+LIES_WITHIN = 0.3
+"""The share of its border from which a cell lies in others. Half a disc has 0.39 on its cut."""
 
 
 def judge(result: Result, notes: Annotations, rows: list[int], label: str | None) -> Annotations:
@@ -50,16 +55,36 @@ def replace(
             if any(overlaps):
                 del drawn[int(np.argmax(overlaps))]
         else:
-            removed.append(tuple(result.cells.centres[row].tolist()))
+            removed.append(_centre(result, row))
     carried = [
         Verdict(y=outline.centre[0], x=outline.centre[1], label=label, outline=outline)
         for outline in outlines
         for label in labels
         if len(labels) == 1
     ]
-    return notes.replace(
-        drawn=(*drawn, *outlines), removed=tuple(removed), verdicts=(*notes.verdicts, *carried)
+    is_gone = np.isin(twin_rows(result.cells, notes, result.picture.scale), rows).any(axis=1)
+    twins = [notes.twins[number] for number in np.flatnonzero(~is_gone).tolist()]
+    if len(outlines) == 1:
+        others = (row for row in _nuclei_with(result, rows) if row not in rows)
+        twins += [(outlines[0].centre, _centre(result, row)) for row in others]
+    notes = notes.replace(
+        drawn=(*drawn, *outlines),
+        removed=tuple(removed),
+        twins=tuple(twins),
+        verdicts=(*notes.verdicts, *carried),
     )
+    return redrafted(notes, [result.cells.outlines[row] for row in rows], outlines)
+
+
+def _centre(result: Result, row: int) -> Point:
+    y, x = result.cells.centres[row].tolist()
+    return y, x
+
+
+def _nuclei_with(result: Result, rows: list[int]) -> list[int]:
+    """These rows, and the other nuclei of their cells."""
+    family = result.cells.table["family"].to_numpy()
+    return [int(row) for row in np.flatnonzero(np.isin(family, family[rows]))]
 
 
 def _row_at(result: Result, point: Point) -> int:
@@ -70,7 +95,28 @@ def _row_at(result: Result, point: Point) -> int:
 
 
 def delete(result: Result, notes: Annotations, point: Point) -> Annotations:
-    return replace(result, notes, [_row_at(result, point)], [])
+    """Remove a cell. If it lay in another, all of it becomes that one's cytoplasm."""
+    row = _row_at(result, point)
+    if (host := _host_of(result, row)) is None:
+        return replace(result, notes, [row], [])
+    gone, kept = result.cells.outlines[row], result.cells.outlines[host]
+    box = gone.box.joined(kept.box)
+    whole = Outline.of(np.maximum(kept.over(box), gone.over(box).clip(0, CYTOPLASM)), box)
+    return replace(result, judge(result, notes, [row], None), [row, host], [whole])
+
+
+def _around(result: Result, row: int) -> Indices:
+    """For each pixel just outside a cell, the row of the cell there plus 1, or 0."""
+    outline = result.cells.outlines[row]
+    mask = outline.over(box := outline.box.grown(1)) > 0
+    return np.asarray(result.cells.labels(box)[0][ndimage.binary_dilation(mask) & ~mask])
+
+
+def _host_of(result: Result, row: int) -> int | None:
+    around = _around(result, row)
+    if twin := commonest(around[np.isin(around - 1, _nuclei_with(result, [row]))]):
+        return twin - 1
+    return commonest(around) - 1 if np.mean(around > 0) >= LIES_WITHIN else None
 
 
 def outline_at(result: Result, point: Point) -> Outline:
@@ -127,7 +173,10 @@ def split(result: Result, notes: Annotations, start: Point, end: Point) -> Annot
 
 
 def merge(result: Result, notes: Annotations, start: Point, end: Point) -> Annotations:
-    """Make one cell of the two at these points."""
+    """Make one cell of the two at these points.
+
+    If the points lie in two nuclei that touch, those become one too. Otherwise both stay.
+    """
     rows = [_row_at(result, start), _row_at(result, end)]
     if rows[0] == rows[1]:
         raise InputError("Drag from one cell to another to merge them.")
@@ -135,9 +184,18 @@ def merge(result: Result, notes: Annotations, start: Point, end: Point) -> Annot
     if not first.box.grown(2).clipped(second.box).area:
         raise InputError("Only cells that touch can be merged.")
     box = first.box.joined(second.box)
-    return replace(
-        result, notes, rows, [Outline.of(np.maximum(first.over(box), second.over(box)), box)]
-    )
+    parts = np.maximum(first.over(box), second.over(box))
+    nuclei = ndimage.label(parts == NUCLEUS, np.ones((3, 3)))[0]
+    one, other = (nuclei[round(y) - box.top, round(x) - box.left] for y, x in (start, end))
+    if one and one == other:
+        return replace(result, notes, rows, [Outline.of(parts, box)])
+    if rows[1] in _nuclei_with(result, rows[:1]):
+        raise InputError("These two nuclei are in one cell already.")
+    # Every pair, so that the rest stay together if one is deleted.
+    family = _nuclei_with(result, rows)
+    pairs = itertools.combinations((_centre(result, row) for row in family), 2)
+    notes = notes.replace(twins=tuple(dict.fromkeys([*notes.twins, *pairs])))
+    return redrafted(notes, [first, second], [Outline.of(parts, box)])
 
 
 def repainted(parts: PartsImage, box: Box) -> Outline:
@@ -147,29 +205,16 @@ def repainted(parts: PartsImage, box: Box) -> Outline:
     return Outline.of(parts.clip(0, NUCLEUS), box)
 
 
+def repaint(result: Result, notes: Annotations, row: int, outline: Outline) -> Annotations:
+    """Give a cell the outline that a person painted, which is ground truth."""
+    return with_true_cell(replace(result, notes, [row], [outline]), outline)
+
+
 def redraw(notes: Annotations, old: Outline, new: Outline) -> Annotations:
-    """Change a cell that a person drew. Its verdict stays with it."""
+    """Go on repainting a cell. Its verdict stays with it."""
     y, x = new.centre
     verdicts = [v.replace(y=y, x=x, outline=new) if v.outline == old else v for v in notes.verdicts]
-    return notes.replace(
-        drawn=tuple(new if one == old else one for one in notes.drawn), verdicts=tuple(verdicts)
-    )
-
-
-def draft_painting(result: Result, notes: Annotations, window: Box) -> Annotations:
-    """Fill what is unpainted with the result, as a draft that is not ground truth."""
-    cells, nuclei = result.cells.labels(window)
-    debris = np.append(False, result.classes == "debris")[cells]
-    draft = np.where(
-        debris, PAINTS["debris"], PAINTS["background"] + (cells > 0) + (nuclei > 0).astype(int)
-    )
-    paint = notes.painted(window)
-    return notes.repainted(np.where((paint > 0) & (paint <= DRAFT), paint, draft + DRAFT), window)
-
-
-def accept_draft(notes: Annotations, window: Box) -> Annotations:
-    """A person has checked the draft in this window, so now it is ground truth."""
-    paint = notes.painted(window)
-    if not (paint > DRAFT).any():
-        raise InputError("There is no draft to accept.")
-    return notes.repainted(np.where(paint > DRAFT, paint - DRAFT, paint), window)
+    drawn = tuple(new if one == old else one for one in notes.drawn)
+    notes = notes.repainted(notes.painted(old.box) * (old.parts == 0), old.box)
+    notes = notes.renumbered(notes.cell_numbers(old.box) * (old.parts == 0), old.box)
+    return with_true_cell(notes.replace(drawn=drawn, verdicts=tuple(verdicts)), new)

@@ -3,13 +3,15 @@
 Annotations are immutable, so a background job cannot catch them half changed.
 """
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict
+from scipy import ndimage
 
-from napari_sputum.core.arrays import Array
-from napari_sputum.core.cells import NUCLEUS, Outline
+from napari_sputum.core.arrays import Array, LabelImage
+from napari_sputum.core.cells import NUCLEUS, Outline, draw
 from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import ScaleSource, check_pixel_size
 
@@ -37,6 +39,7 @@ def _nucleated(outline: Outline) -> Outline:
 PixelSize = Annotated[float, AfterValidator(check_pixel_size)]
 CellOutline = Annotated[Outline, AfterValidator(_nucleated)]
 PaintedTile = Annotated[Outline, AfterValidator(_readable)]
+Point = tuple[float, float]
 Category = Literal["", "insufficient", "benign", "atypical", "suspicious", "malignant"]
 
 
@@ -71,23 +74,28 @@ class Annotations(Stored):
     pixel_size: PixelSize | None = None
     scale_source: ScaleSource = "user"
     drawn: tuple[CellOutline, ...] = ()
-    """Cells that a person outlined."""
+    """Cells that a person added or reshaped. They are corrections, not ground truth."""
     all_drawn: bool = False
     """Whether those are all the image's cells, so that no rerun adds one of the model's."""
-    removed: tuple[tuple[float, float], ...] = ()
+    removed: tuple[Point, ...] = ()
     """Nuclei of the model's that a person deleted or replaced."""
+    twins: tuple[tuple[Point, Point], ...] = ()
+    """Pairs of nuclei that a person put in one cell."""
     verdicts: tuple[Verdict, ...] = ()
     painting: tuple[PaintedTile, ...] = ()
     """Tiles of `PAINTS`; 0 is unpainted, which means unknown."""
+    extents: tuple[PaintedTile, ...] = ()
+    """A mask for each painted cell, which tells it from those that it touches."""
 
     @property
     def has_labels(self) -> bool:
-        return bool(self.drawn or self.removed or self.verdicts or self.painting)
+        return bool(self.drawn or self.removed or self.twins or self.verdicts or self.painting)
 
     def same_cells(self, other: "Annotations") -> bool:
         """Whether the two differ only in ways that leave every outline as it is."""
         mine, theirs = (
-            (one.drawn, one.all_drawn, one.removed, one.pixel_size) for one in (self, other)
+            (one.drawn, one.all_drawn, one.removed, one.twins, one.pixel_size)
+            for one in (self, other)
         )
         return mine == theirs
 
@@ -112,14 +120,67 @@ class Annotations(Stored):
         return self.replace(painting=tuple(tiles.values()))
 
     def checked(self, window: Box) -> Array:
-        """`PAINTS` where a person painted or drew a cell. Drafts count as unpainted."""
+        """`PAINTS` where a person painted or accepted them. Drafts count as unpainted."""
         paint = self.painted(window)
         paint[paint > DRAFT] = 0
-        for outline in self.drawn:
-            if (shared := outline.box.clipped(window)).area:
-                parts, under = outline.over(shared), paint[shared.within(window)]
-                np.copyto(under, parts + PAINTS["background"], where=(parts > 0) & (under == 0))
         return paint
+
+    def cell_numbers(self, window: Box) -> LabelImage:
+        """For each pixel, the position of its cell in `extents` plus 1, or 0.
+
+        Extents overlap only if two readers painted at once. If by over half, they are one cell.
+        """
+        numbers = np.zeros(window.shape, np.int32)
+        for number, extent in enumerate(self.extents, 1):
+            if (shared := extent.box.clipped(window)).area:
+                mask, under = extent.over(shared) > 0, numbers[shared.within(window)]
+                earlier = commonest(under[mask])
+                is_same = earlier and 2 * np.sum(under[mask] == earlier) > min(
+                    np.count_nonzero(one.parts) for one in (extent, self.extents[earlier - 1])
+                )
+                under[mask] = earlier if is_same else number
+        return numbers
+
+    def renumbered(self, numbers: LabelImage, window: Box) -> Self:
+        """With `cell_numbers` replaced inside this window. Higher numbers make new cells."""
+        places, extents = ndimage.find_objects(numbers, max(numbers.max(), len(self.extents))), []
+        for number, place in enumerate(places, 1):
+            old = self.extents[number - 1] if number <= len(self.extents) else None
+            boxes = [old.box] if old else []
+            if place:
+                top, left = window.top + place[0].start, window.left + place[1].start
+                boxes.append(Box.of(numbers[place].shape, top, left))
+            elif not (old and old.box.clipped(window).area):
+                extents += [old] if old else []
+                continue
+            box = boxes[0].joined(boxes[-1])
+            mask, shared = (
+                old.over(box) if old else np.zeros(box.shape, np.uint8),
+                box.clipped(window),
+            )
+            mask[shared.within(box)] = numbers[shared.within(window)] == number
+            extents += [Outline.of(mask, box)] if mask.any() else []
+        return self.replace(extents=tuple(extents))
+
+    def with_extents(self, cells: Sequence[Outline]) -> Self:
+        """Each of these becomes a painted cell of its own, at the cost of any that lay there."""
+        notes = self
+        boxes = np.array([cell.box for cell in cells]).reshape(-1, 4)
+        blocks = boxes[:, :2] // 1024  # on a slide, one window for all would not fit in memory
+        for block in np.unique(blocks, axis=0):
+            rows = np.flatnonzero((blocks == block).all(axis=1))
+            window = Box(*boxes[rows, :2].min(axis=0).tolist(), *boxes[rows, 2:].max(0).tolist())
+            new = draw([cells[row] for row in rows.tolist()], np.arange(1, len(rows) + 1), window)[
+                0
+            ]
+            numbers = np.where(new, new + len(notes.extents), notes.cell_numbers(window))
+            notes = notes.renumbered(numbers, window)
+        return notes
+
+
+def commonest(numbers: Array) -> int:
+    """Of those that are not 0; or 0 if there are none."""
+    return int(np.bincount(numbers[numbers > 0], minlength=1).argmax())
 
 
 class Specimen(Stored):

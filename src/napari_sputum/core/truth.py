@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from skimage.measure import label
 
 from napari_sputum.core.annotations import Annotations
-from napari_sputum.core.arrays import Array
+from napari_sputum.core.arrays import Array, LabelImage, Mask
 from napari_sputum.core.errors import InputError
 from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import Picture
@@ -35,15 +36,48 @@ class PixelTruth(NamedTuple):
     box: Box
     cell: Array
     nucleus: Array
+    instances: LabelImage | None = None
+    """A number for each cell that can be told from its neighbours, if the labels say."""
+
+    def nuclei(self) -> LabelImage:
+        """Instance labels. Touching nuclei are apart if they lie in different cells."""
+        owners = 1 if self.instances is None else self.instances + 1
+        return np.asarray(label((self.nucleus == 1) * owners, connectivity=1), np.int32)
+
+    def known(self) -> Mask:
+        """Where `instances` and `nuclei` hold: on true cells and on background."""
+        is_numbered = self.instances is not None and self.instances > 0
+        return np.asarray(((self.cell == 0) & (self.nucleus == 0)) | is_numbered)
+
+    def with_instances(self, numbers: LabelImage) -> "PixelTruth":
+        """From `Annotations.cell_numbers`. A cell needs a nucleus.
+
+        Paint without a number, as from a mask, is a cell where it lies around exactly one.
+        """
+        inside, highest = self.cell == 1, int(numbers.max())
+        loose = label(inside & (numbers == 0), connectivity=1)
+        cells = np.where(loose, loose + highest, numbers * inside)
+        nuclei = self._replace(instances=cells).nuclei()
+        owners = np.zeros(nuclei.max() + 1, int)
+        owners[nuclei] = cells
+        counts = np.bincount(owners[1:], minlength=cells.max() + 1)
+        is_cell = np.where(np.arange(len(counts)) > highest, counts == 1, counts > 0)
+        return self._replace(instances=(np.cumsum(is_cell) * is_cell).astype(np.int32)[cells])
 
 
 def pixel_truth(annotations: Annotations, windows: list[Box]) -> list[PixelTruth]:
     """For those of the windows in which anything is `checked`."""
     cell, nucleus = np.array([[UNKNOWN, 0, 1, 1, 0], [UNKNOWN, 0, 0, 1, UNKNOWN]], np.int8)
-    boxes = [outline.box for outline in (*annotations.painting, *annotations.drawn)]
+    boxes = [tile.box for tile in annotations.painting]
     touched = [w for w in windows if any(box.clipped(w).area for box in boxes)]
     paints = ((window, annotations.checked(window)) for window in touched)
     return [PixelTruth(w, cell[paint], nucleus[paint]) for w, paint in paints if paint.any()]
+
+
+def cell_truth(annotations: Annotations, windows: list[Box]) -> list[PixelTruth]:
+    """`pixel_truth`, with its `instances`."""
+    truths = pixel_truth(annotations, windows)
+    return [truth.with_instances(annotations.cell_numbers(truth.box)) for truth in truths]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

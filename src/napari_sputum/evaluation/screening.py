@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import ndimage
 
 from napari_sputum.analysis.result import Result
+from napari_sputum.core.arrays import LabelImage, Mask
 from napari_sputum.core.truth import LabelledImage, PixelTruth
 from napari_sputum.core.vocabulary import ARTEFACT, BENIGN, CELL_TYPES, DEBRIS, MALIGNANT
 from napari_sputum.evaluation.findings import Finding
@@ -82,12 +83,25 @@ def _score_pixels(result: Result, truth: PixelTruth) -> Shares:
         if (known == 1).any() and (known == 0).any():
             shares[name] = rates(confusion(known, labels > 0))["dice"], 1
     if not result.single_cell and truth.nucleus.min() >= 0:
-        parts, count = ndimage.label(truth.nucleus == 1)
+        count = int((parts := truth.nuclei()).max())
         centres = np.reshape(ndimage.center_of_mass(parts > 0, parts, range(1, count + 1)), (-1, 2))
         found = result.cells.centres[truth.box.holds(*result.cells.centres.T)]
         paired = pair_up(centres + truth.box[:2], found, NUCLEUS_REACH / result.picture.scale)
         shares["nucleus_f1"] = 2 * np.sum(paired >= 0), count + len(found)
+    if truth.instances is not None:
+        families = np.append(0, result.arrays["parent_id"])[cells]
+        shares["cells_outlined"] = _outlined(truth.instances, families, truth.known())
     return shares
+
+
+def _outlined(true: LabelImage, found: LabelImage, known: Mask) -> tuple[int, int]:
+    """How many true cells have a found one with an IoU above a half; and how many there are."""
+    true, found = true[known], found[known]
+    both = (true > 0) & (found > 0)
+    (ours, theirs), shared = np.unique([true[both], found[both]], axis=1, return_counts=True)
+    areas = np.bincount(true)
+    union = areas[ours] + np.bincount(found)[theirs] - shared
+    return int(np.sum(2 * shared > union)), int(np.count_nonzero(areas[1:]))
 
 
 def summarise(shares: list[tuple[str, Shares]], marked: pd.DataFrame) -> pd.DataFrame:

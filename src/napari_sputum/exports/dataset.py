@@ -8,6 +8,7 @@ from napari_sputum.analysis.pipeline import tiles
 from napari_sputum.analysis.result import Result
 from napari_sputum.batch.jobs import Outcome
 from napari_sputum.core.atomic import write_text
+from napari_sputum.core.truth import cell_truth
 from napari_sputum.core.vocabulary import BENIGN, DEBRIS, MALIGNANT, OTHER, TUMOUR, UNSURE, CountsAs
 from napari_sputum.exports.folder import Exporter, OutputFolder
 from napari_sputum.io import datasets
@@ -46,6 +47,10 @@ class Format(Exporter):
             if paint.any():
                 self.folder.file(f"dataset/masks/{name}").write_bytes(
                     imagecodecs.png_encode(MASK_OF_PAINT[paint], level=1)
+                )
+            for truth in cell_truth(notes, [tile]) if notes.extents else []:
+                self.folder.file(f"dataset/instances/{name}").write_bytes(
+                    imagecodecs.png_encode(np.asarray(truth.instances, np.uint16), level=1)
                 )
             self._images.append(about := (name, outcome.specimen, picture.scale))
             self._points += [

@@ -97,10 +97,7 @@ def read_dataset(
                 single_cell=description.single_cell,
                 open=load,
                 pixels=partial(
-                    _masks,
-                    folder / "masks" / path.relative_to(folder / "images"),
-                    description,
-                    load,
+                    _masks, folder, path.relative_to(folder / "images"), description, load
                 ),
                 marks=with_calls(marks.reset_index(drop=True), description.classes),
                 complete=description.complete,
@@ -196,8 +193,14 @@ def _open(path: Path, name: str, pixel_size: float | None, points: Array) -> Pic
     return picture
 
 
-def _masks(path: Path, description: Description, load: "partial[Picture]") -> list[PixelTruth]:
-    found = [p for p in (path, path.with_suffix(".png")) if p.exists()]
+def _existing(path: Path) -> list[Path]:
+    return [one for one in (path, path.with_suffix(".png")) if one.exists()]
+
+
+def _masks(
+    folder: Path, name: Path, description: Description, load: "partial[Picture]"
+) -> list[PixelTruth]:
+    found = _existing(folder / "masks" / name)
     if not found or not description.masks_mark:
         return []
     box = load().box
@@ -210,4 +213,9 @@ def _masks(path: Path, description: Description, load: "partial[Picture]") -> li
     outside = 0 if "cytoplasm" in description.masks_mark else UNKNOWN
     cell = np.where(mask == UNLABELLED, UNKNOWN, np.where(inside, 1, outside))
     nucleus = np.where(mask >= DEBRIS, UNKNOWN, mask == NUCLEUS)
-    return [PixelTruth(box, cell.astype(np.int8), nucleus.astype(np.int8))]
+    truth = PixelTruth(box, cell.astype(np.int8), nucleus.astype(np.int8))
+    if found := _existing(folder / "instances" / name):
+        numbers = read_labels(found[0], box.shape).clip(0)
+        ranks = np.searchsorted(np.union1d(numbers, 0), numbers)  # the file's may be huge
+        truth = truth.with_instances(ranks.astype(np.int32))
+    return [truth]

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from napari_sputum.core.annotations import Annotations, PixelSize, Specimen, Stored
+from napari_sputum.core.annotations import PAINTS, Annotations, PixelSize, Specimen, Stored
 from napari_sputum.core.archives import check_format
 from napari_sputum.core.cells import NUCLEUS, Outline
 from napari_sputum.core.errors import InputError, reading
@@ -182,7 +182,9 @@ class Migration:
         own = {layer.image_id: old} if layer else self._by_scene(old, images[0])
         nothing = Markings(Annotations(), [], [])
         for image, annotations in (parts | own).items():
-            yield from changes_between(nothing, annotations, image, UNKNOWN_READER, 0)
+            yield from changes_between(
+                nothing, _with_extents(annotations), image, UNKNOWN_READER, 0
+            )
         if old.specimen:
             specimen, naming = self._named(old.specimen)
             yield from naming
@@ -203,6 +205,16 @@ class Migration:
                 if other and _share_canvas(first, picture):
                     scenes[other] = picture
         return {scene: on_picture(old, picture) for scene, picture in scenes.items()}
+
+
+def _with_extents(old: Annotations) -> Annotations:
+    """Format 1 does not say which drawn cells are the model's work, but imports were painted."""
+
+    def is_painted(cell: Outline) -> bool:
+        agrees = old.checked(cell.box) == cell.parts + PAINTS["background"]
+        return bool(agrees[cell.parts > 0].all())
+
+    return old.with_extents(list(filter(is_painted, old.drawn)))
 
 
 def _share_canvas(one: Picture, other: Picture) -> bool:

@@ -11,6 +11,7 @@ from napari_sputum.core.annotations import (
     CellOutline,
     PaintedTile,
     PixelSize,
+    Point,
     Stored,
     Verdict,
 )
@@ -85,8 +86,11 @@ SHARED_SCALE: Kind[Scale] = Kind("shared_pixel_size", Scale, "Pixel size")
 OWN_SCALE: Kind[Scale] = Kind("pixel_size", Scale, "Pixel size")
 VERDICT: Kind[Verdict] = Kind("verdict", Verdict, "Verdict")
 DRAWN: Kind[Outline] = Kind("drawn", CellOutline, "Outline")
-REMOVED: Kind[tuple[float, float]] = Kind("removed", tuple[float, float])
+ALL_DRAWN: Kind[bool] = Kind("all_drawn", bool)
+REMOVED: Kind[Point] = Kind("removed", Point)
+TWINS: Kind[tuple[Point, Point]] = Kind("twins", tuple[Point, Point])
 PAINTING: Kind[Outline] = Kind("painting", PaintedTile, "Painting")
+EXTENT: Kind[Outline] = Kind("extent", PaintedTile)
 
 OF_A_SPECIMEN: tuple[Kind[Any], ...] = SPECIMEN_NAME, CATEGORY, NOTE
 KINDS: dict[str, Kind[Any]] = {

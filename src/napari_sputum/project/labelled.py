@@ -1,16 +1,20 @@
 """Labelled images from a folder, whether it is a data set or a project."""
 
 import logging
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 from napari_sputum.analysis.pipeline import tiles
 from napari_sputum.core.annotations import Annotations
+from napari_sputum.core.arrays import LabelImage, Mask
 from napari_sputum.core.errors import InputError
+from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import Picture
-from napari_sputum.core.truth import LabelledImage, PixelTruth, pixel_truth, with_calls
+from napari_sputum.core.truth import LabelledImage, PixelTruth, cell_truth, with_calls
 from napari_sputum.core.vocabulary import UNSURE
 from napari_sputum.io.datasets import read_dataset
 from napari_sputum.project.project import Project
@@ -66,4 +70,26 @@ def labelled_images(project: Project, pixel_size: float | None = None) -> list[L
 
 
 def _pixel_truth(notes: Annotations, load: "partial[Picture]") -> list[PixelTruth]:
-    return pixel_truth(notes, tiles(load()))
+    return cell_truth(notes, tiles(load()))
+
+
+class TrueCells(NamedTuple):
+    """What people painted or accepted in one window of an image."""
+
+    image: LabelledImage
+    box: Box
+    cells: LabelImage
+    nuclei: LabelImage
+    """Each has the number of its cell."""
+    known: Mask
+    """Elsewhere, a 0 in `cells` says nothing."""
+
+
+def true_cells(project: Project) -> Iterator[TrueCells]:
+    """For each field, or tile of a slide, that has any ground truth."""
+    for image in labelled_images(project):
+        for truth in image.pixels():
+            if (cells := truth.instances) is not None:
+                yield TrueCells(
+                    image, truth.box, cells, cells * (truth.nucleus == 1), truth.known()
+                )

@@ -1,14 +1,14 @@
 """One image's slots as `Annotations`, and the changes that turn these into others."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from napari_sputum.core.annotations import Annotations, Verdict
+from napari_sputum.core.annotations import Annotations, Point, Verdict
 from napari_sputum.core.cells import NUCLEUS, Outline
 from napari_sputum.core.errors import InputError
 from napari_sputum.project import kinds
@@ -18,7 +18,6 @@ from napari_sputum.project.kinds import Scale
 from napari_sputum.project.readers import UNKNOWN_READER
 
 Value = TypeVar("Value")
-Point = tuple[float, float]
 
 
 class Markings(NamedTuple):
@@ -31,6 +30,10 @@ class Markings(NamedTuple):
 
 def _point_key(y: float, x: float) -> str:
     return f"{y:.1f},{x:.1f}"
+
+
+def _pair_key(pair: tuple[Point, Point]) -> str:
+    return "/".join(_point_key(*point) for point in pair)
 
 
 def verdict_key(verdict: Verdict) -> str:
@@ -122,6 +125,9 @@ def read_markings(catalogue: Catalogue, image: str, earlier: Annotations) -> Mar
         "verdicts": tuple(cell[0] for cell in verdicts),
         "drawn": tuple(cell[0] for cell in drawn),
         "removed": tuple(point for _, point in _filled(catalogue, kinds.REMOVED, image)),
+        "all_drawn": bool(catalogue.value(kinds.ALL_DRAWN, "", image)),
+        "twins": tuple(pair for _, pair in _filled(catalogue, kinds.TWINS, image)),
+        "extents": tuple(extent for _, extent in _filled(catalogue, kinds.EXTENT, image)),
         "painting": tuple(_all_strokes(catalogue, slot, image, tile) for slot, tile in tiles),
     }
     changed = {name: part for name, part in parts.items() if part != getattr(earlier, name)}
@@ -141,10 +147,11 @@ def changes_between(
         erased = (outline for cell in old.drawn if cell[0] not in kept for outline in cell)
         values |= {(kinds.DRAWN, outline_key(outline)): None for outline in erased}
         values |= {(kinds.DRAWN, outline_key(o)): o for o in new.drawn if o not in had}
-    for y, x in sorted(set(before.removed) - set(new.removed)):
-        values[kinds.REMOVED, _point_key(y, x)] = None
-    for y, x in sorted(set(new.removed) - set(before.removed)):
-        values[kinds.REMOVED, _point_key(y, x)] = y, x
+    if new.all_drawn != before.all_drawn:
+        values[kinds.ALL_DRAWN, ""] = new.all_drawn or None
+    values |= _set_changes(kinds.REMOVED, before.removed, new.removed, lambda at: _point_key(*at))
+    values |= _set_changes(kinds.TWINS, before.twins, new.twins, _pair_key)
+    values |= _set_changes(kinds.EXTENT, before.extents, new.extents, outline_key)
     if new.painting is not before.painting:
         then, now = ({tile.box: tile for tile in one.painting} for one in (before, new))
         for box in sorted(then | now):
@@ -153,6 +160,16 @@ def changes_between(
     if new.verdicts is not before.verdicts:
         values |= {(kinds.VERDICT, k): v for k, v in _verdict_changes(old, new, reader, order)}
     return [Change(kind, key, value, image) for (kind, key), value in values.items()]
+
+
+def _set_changes(
+    kind: Kind[Value], old: Sequence[Value], new: Sequence[Value], key_of: Callable[[Value], str]
+) -> dict[tuple[Kind[Any], str], Value | None]:
+    if new is old:
+        return {}
+    had, kept = set(old), set(new)
+    erased = dict.fromkeys((kind, key_of(value)) for value in old if value not in kept)
+    return erased | {(kind, key_of(value)): value for value in new if value not in had}
 
 
 def _verdict_changes(
@@ -187,10 +204,12 @@ def title_of(changes: Sequence[Change], name: str) -> str:
     """What a person would call these changes to an image."""
     touched = {change.kind for change in changes}
     labels = [c.value.label for c in changes if c.kind is kinds.VERDICT and c.value]
-    if touched & {kinds.DRAWN, kinds.REMOVED}:
+    if touched & {kinds.DRAWN, kinds.ALL_DRAWN, kinds.REMOVED}:
         is_drawn = any(change.value for change in changes if change.kind is kinds.DRAWN)
         return f"{'outline' if is_drawn else 'deletion of a cell'} in {name}"
-    if kinds.PAINTING in touched:
+    if kinds.TWINS in touched:
+        return f"merging of cells in {name}"
+    if touched & {kinds.PAINTING, kinds.EXTENT}:
         return f"painting in {name}"
     if kinds.VERDICT not in touched:
         return f"pixel size of {name}"

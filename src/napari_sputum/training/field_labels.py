@@ -165,10 +165,11 @@ def _with_masked_nuclei(
     points: list[Point], nucleus: Array, masks: list[PixelTruth], size: float
 ) -> list[Point]:
     """Where people have drawn the nuclei, theirs take the place of the model's."""
-    drawn = np.zeros(nucleus.shape, bool)
+    drawn, parts = np.zeros(nucleus.shape, bool), np.zeros(nucleus.shape, np.int32)
     for truth in masks:
         drawn[truth.box.slices] = truth.nucleus != UNKNOWN
-    parts = ndimage.label(drawn & (nucleus == YES))[0]
+        nuclei = truth.nuclei()
+        parts[truth.box.slices] = np.where(nuclei, nuclei + parts.max(), 0)
     places = [(int(point.y / size), int(point.x / size)) for point in points]
     labels = {parts[place]: point.label for point, place in zip(points, places, strict=True)}
     return [point for point, place in zip(points, places, strict=True) if not drawn[place]] + [

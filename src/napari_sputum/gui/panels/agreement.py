@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel
 
 from napari_sputum.core.annotations import Annotations
 from napari_sputum.core.arrays import Array
-from napari_sputum.core.truth import pixel_truth
+from napari_sputum.core.truth import UNKNOWN, pixel_truth
 from napari_sputum.evaluation.metrics import confusion, rates
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.state.frames import Frame
@@ -27,8 +27,13 @@ class Agreement(NamedTuple):
 
 
 def agreement(frame: Frame, notes: Annotations, with_errors: bool) -> Agreement:
-    if not (truths := pixel_truth(notes.replace(drawn=()), [frame.window])):
+    if not (truths := pixel_truth(notes, [frame.window])):
         return Agreement({})
+    # A corrected cell says nothing about the settings. The detection mask has no corrections.
+    is_corrected = np.append(False, frame.result.cells.table["by_person"])[frame.drawing.cells]
+    truths[0].nucleus[is_corrected] = UNKNOWN
+    if frame.mask is None:
+        truths[0].cell[is_corrected] = UNKNOWN
     cells = frame.drawing.cells > 0 if frame.mask is None else frame.mask
     pairs = (truths[0].cell, cells), (truths[0].nucleus, frame.drawing.nuclei > 0)
     figures = {part: rates(confusion(*pair)) for part, pair in zip(PARTS, pairs, strict=True)}

@@ -7,7 +7,7 @@ import napari
 from napari.layers import Labels
 from qtpy.QtCore import QTimer
 
-from napari_sputum.analysis import edits
+from napari_sputum.analysis import edits, painting
 from napari_sputum.analysis.result import Result
 from napari_sputum.core.cells import CYTOPLASM, NUCLEUS, Outline
 from napari_sputum.core.errors import InputError
@@ -23,10 +23,11 @@ ROOM = 25.0
 """µm around a cell into which it can be repainted."""
 TOOLS = {
     "Add": ("A", "Click the nucleus of a cell that was missed."),
-    "Delete": ("Shift+D", "Click a cell to delete it."),
+    "Delete": ("Shift+D", "Click a cell to delete it. A false nucleus goes to the cell around it."),
     "Split": ("S", "Drag a line through a nucleus, or just click it, to make two cells."),
-    "Merge": ("J", "Drag from one cell to a neighbour to join them."),
+    "Merge": ("J", "Drag to a neighbour. Two nuclei stay two, unless you drag across their seam."),
     "Repaint": ("R", "Click a cell, then paint its nucleus or cytoplasm."),
+    "Accept": ("Shift+A", "Click a cell whose outline is right, to make it ground truth."),
 }
 
 
@@ -105,6 +106,9 @@ class CorrectPanel(Panel):
     def _merge(self, start: Point, end: Point) -> None:
         self.session.edit(edits.merge(self._result(), self.session.notes, start, end))
 
+    def _accept(self, start: Point, end: Point) -> None:
+        self.session.edit(painting.accept_cell(self._result(), self.session.notes, start))
+
     def _repaint(self, start: Point, end: Point) -> None:
         result = self._result()
         if (number := result.row_at(*start)) is None:
@@ -139,7 +143,7 @@ class CorrectPanel(Panel):
         notes = (
             edits.redraw(notes, last, outline)
             if last
-            else edits.replace(result, notes, [number], [outline])
+            else edits.repaint(result, notes, number, outline)
         )
         self._repainting = result, number, box, outline
         self.session.edit(notes)

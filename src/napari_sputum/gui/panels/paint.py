@@ -4,13 +4,14 @@ from functools import partial
 from typing import Any
 
 import napari
+import numpy as np
 from napari.layers import Labels
 from qtpy.QtCore import QTimer
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QGridLayout
 
-from napari_sputum.analysis import edits
-from napari_sputum.core.annotations import PAINTS
+from napari_sputum.analysis import painting
+from napari_sputum.core.annotations import DRAFT, PAINTS, Annotations
 from napari_sputum.core.errors import InputError
 from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import Picture
@@ -19,9 +20,12 @@ from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.bayes import BayesPanel
 from napari_sputum.gui.panels.importer import Importer
 from napari_sputum.gui.view.layers import label_colours
+from napari_sputum.gui.view.napari_internals import outline_quickly
 from napari_sputum.gui.widgets.basics import row, text
 
-TRUTH = "ground truth"
+TRUTH, BORDERS = "ground truth", "painted cells"
+WET = 2 * DRAFT
+"""Added to a cell's paint until its stroke is stored, so that one over like paint shows too."""
 PAINT_COLOURS = {
     "background": "#56B4E9",
     "cytoplasm": "#F0E442",
@@ -42,6 +46,9 @@ class PaintPanel(Panel):
         super().__init__(napari_viewer)
         self._showing: tuple[Any, Picture, Box] | None = None
         self._painting: object = None
+        self._borders: object = None
+        self._start: Box | None = None
+        """What the brush touched as the last stroke began."""
         self._soon = QTimer(self)
         self._soon.setSingleShot(True)
         self._soon.timeout.connect(self._commit)
@@ -57,20 +64,24 @@ class PaintPanel(Panel):
             grid.addWidget(button, index // 2, index % 2)
             self.brushes[name] = button
         self.draft = self.button(
-            "Start from result",
+            "Draft",
             self._draft,
             "Fill in the model's result as a pale draft, to correct.",
         )
         self.accept = self.button(
-            "Accept draft", self._accept, "You have checked the draft: it becomes ground truth."
+            "Accept view", self._accept, "You have checked the draft on view: it is ground truth."
         )
+        self.new_cell = self.button(
+            "New cell", self._begin_cell, "The next stroke begins a cell, even inside another.", "K"
+        )
+        self.new_cell.setCheckable(True)
         bring = self.button(
             "Import…", self.importer.choose, "Read masks, or labels from QuPath, ImageJ and others."
         )
         self.add(
-            text("Pick a class and paint. What is unpainted counts as unknown."),
+            text("A stroke joins the cell that it starts in, or begins one. Unpainted is unknown."),
             grid,
-            row(self.draft, self.accept, bring),
+            row(self.new_cell, self.draft, self.accept, bring),
         )
 
         self.agreement, self.bayes = AgreementPanel(napari_viewer), BayesPanel(napari_viewer)
@@ -78,11 +89,16 @@ class PaintPanel(Panel):
         self.session.opened.connect(self._sync)
         self.session.live.analysed.connect(self._sync)
         self.session.annotated.connect(self._sync)
-        self.destroyed.connect(partial(self.viewport.layers.remove, TRUTH))
+        self.destroyed.connect(partial(self.viewport.layers.remove, TRUTH, BORDERS))
+
+    def showEvent(self, event: Any) -> None:
+        super().showEvent(event)
+        self.viewport.layers.conceal("paint", None)
 
     def hideEvent(self, event: Any) -> None:
         """Put the brush down, or a click that is meant to select a cell would paint it."""
         super().hideEvent(event)
+        self.viewport.layers.conceal("paint", BORDERS.__eq__)
         if not event.spontaneous() and (layer := self.viewport.layers.get(TRUTH)) is not None:
             layer.mode = "pan_zoom"
 
@@ -90,8 +106,15 @@ class PaintPanel(Panel):
         self.session.require_picture()
         self.viewport.pointer.use_tool(None)
         layer = self._layer()
-        layer.visible, layer.selected_label, layer.mode = True, PAINTS[name], "paint"
+        label = PAINTS[name] + (WET if PAINTS[name] in painting.CELL_PAINTS else 0)
+        layer.visible, layer.selected_label, layer.mode = True, label, "paint"
         self.viewer.layers.selection.active = layer
+
+    def _begin_cell(self) -> None:
+        if self.new_cell.isChecked():
+            layer = self.viewport.layers.get(TRUTH)
+            is_nucleus = layer is not None and layer.selected_label == WET + PAINTS["nucleus"]
+            self.paint("nucleus" if is_nucleus else "cytoplasm")
 
     def _layer(self) -> Labels:
         """The ground-truth layer, showing the stored painting of the present window."""
@@ -112,6 +135,7 @@ class PaintPanel(Panel):
             colours = [
                 *PAINT_COLOURS.values(),
                 *(f"{colour}70" for colour in PAINT_COLOURS.values()),
+                *PAINT_COLOURS.values(),
             ]
             is_new = layer is None
             layer = layers.show(
@@ -126,7 +150,27 @@ class PaintPanel(Panel):
             if is_new:
                 layer.events.paint.connect(self._stroke)
                 layer.events.set_data.connect(self._stroke)  # napari's own undo emits nothing else
+                layer.mouse_drag_callbacks.insert(0, self._pressed)
+        self._show_borders(notes, window)
         return layer
+
+    def _show_borders(self, notes: Annotations, window: Box) -> None:
+        layers = self.viewport.layers
+        is_new = layers.get(BORDERS) is None
+        if (notes.extents or not is_new) and (is_new or self._borders != (notes.extents, window)):
+            self._borders = notes.extents, window
+            style = {"colormap": label_colours("#00E676"), "opacity": 1}
+            layer = layers.show(BORDERS, Labels, notes.cell_numbers(window), window[:2], **style)
+            layer.editable = False
+            if is_new:
+                outline_quickly(layer)
+
+    def _pressed(self, layer: Labels, event: Any) -> None:
+        if self._soon.isActive():
+            self._commit()
+        y, x = self.viewport.layers.to_image(event.position)
+        reach = layer.brush_size // 2 + 1 if layer.mode == "paint" else 1
+        self._start = Box.of((1, 1), round(y), round(x)).grown(reach)
 
     def _stroke(self, event: Any) -> None:
         self._soon.start(0)
@@ -139,12 +183,19 @@ class PaintPanel(Panel):
         project, picture, window = self._showing
         if project is not self.session.workspace.project or layer.data.shape != window.shape:
             return
-        layer.data[layer.data > 2 * len(PAINTS)] = 0
+        paint = layer.data
+        if (stroke := paint > WET).any():
+            wet = paint[stroke] - WET
+            paint[stroke] = np.where(np.isin(wet, painting.CELL_PAINTS), wet, 0)
+            stroke &= paint > 0
         before = self.session.workspace.annotations(picture)
         if before.painting is not self._painting:
             return  # the layer is about to be refreshed, and must not undo what changed
-        notes = before.repainted(layer.data, window)
-        if notes.painting != before.painting:
+        start = None if self.new_cell.isChecked() else self._start
+        notes = painting.stroked(before, paint, stroke, window, start)
+        if stroke.any():
+            self.new_cell.setChecked(False)
+        if notes != before:
             self._painting = notes.painting
             self.guarded(partial(self.session.edit, notes, picture))()
 
@@ -160,13 +211,13 @@ class PaintPanel(Panel):
             self._layer()
         else:
             self._showing = None
-            layers.remove(TRUTH)
+            layers.remove(TRUTH, BORDERS)
 
     def _draft(self) -> None:
         if (result := self.session.result) is None:
             raise InputError("Analyze the image first.")
         self.session.edit(
-            edits.draft_painting(result, self.session.notes, self.session.live.window)
+            painting.draft_painting(result, self.session.notes, self.session.live.window)
         )
         self.paint("nucleus")
         self.session.message.emit(
@@ -174,5 +225,7 @@ class PaintPanel(Panel):
         )
 
     def _accept(self) -> None:
-        self.session.edit(edits.accept_draft(self.session.notes, self.session.live.window))
+        self.session.require_picture()
+        view = self.viewport.camera.visible_region().clipped(self.session.live.window)
+        self.session.edit(painting.accept_draft(self.session.notes, view))
         self.session.message.emit("")

@@ -49,7 +49,7 @@ class Camera(QObject):
 
     def region(self) -> Box:
         """Of a slide: the one that the user has drawn, or else the middle of the view."""
-        return self._limited(self._drawn_region() or self._visible_region())
+        return self._limited(self._drawn_region() or self.visible_region())
 
     def _go_to_selection(self, wanted: bool) -> None:
         selection, picture = self._session.selection, self._session.picture
@@ -72,14 +72,14 @@ class Camera(QObject):
         picture, live = self._session.picture, self._session.live
         if picture is None or not picture.is_slide or self._drawn_region():
             return
-        view = self._visible_region()
+        view = self.visible_region()
         if max(view.shape) > 1.5 * LARGEST_WINDOW or not view.area:
             if live.window.area and live.frame and live.frame.mask is None:
                 live.look_at(Box(0, 0, 0, 0))  # too far out for outlines: the heat map
         elif view.clipped(live.window).area < 0.9 * self._limited(view).area:
             live.look_at(self._limited(view.grown(max(view.shape) // 6)))
 
-    def _visible_region(self) -> Box:
+    def visible_region(self) -> Box:
         assert self._session.picture
         dims, half = self._viewer.dims, np.array(self._viewer.canvas.size) / 2 / self._camera.zoom
         corners = np.zeros((4, dims.ndim))

@@ -126,7 +126,10 @@ def _painted(imported: Imported, notes: Annotations, whole: Box, checked: bool) 
         old = notes.painted(block)
         keep = (new == 0) | ((new > DRAFT) & (old > 0) & (old <= DRAFT))
         notes = notes.repainted(np.where(keep, old, new), block)
-    return notes
+    if checked:
+        return notes.with_extents(imported.cells)
+    drafts = ((cell.parts * (notes.checked(cell.box) == 0), cell.box) for cell in imported.cells)
+    return notes.with_extents([Outline.of(parts, box) for parts, box in drafts if parts.any()])
 
 
 def _with_cells(imported: Imported, notes: Annotations) -> Annotations:
