@@ -73,16 +73,18 @@ def test_every_field_of_annotations_survives_the_journal_and_undo(study):
         "verdicts": (verdict(9, 9),),
         "painting": touching_cells().painting,
         "extents": touching_cells().extents,
+        "colours": (("goblet", "#009E73"),),
     }
     assert all(full[name] != getattr(NONE, name) for name in Annotations.model_fields)
     editor = window(study)
+    editor.add_class("goblet", "benign")
     editor.annotate(editor.project.picture(A), Annotations(**full))
     assert editor.flush()
     signed = verdict(9, 9).replace(reader=editor.reader, order=1)
     assert dict(Project(study).annotations(A)) == full | {"verdicts": (signed,)}
     editor.undo()
     assert editor.flush()
-    assert Project(study).annotations(A) == NONE
+    assert Project(study).annotations(A) == Annotations(colours=full["colours"])
 
 
 def test_touching_cells_are_true_apart_in_the_project_and_its_data_set(study, tmp_path):

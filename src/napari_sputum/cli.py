@@ -30,7 +30,7 @@ app = typer.Typer(
 PixelSize = Annotated[
     float | None, Option(metavar="UM", help="µm to a pixel; overrides the files' own.")
 ]
-Preset = Annotated[str | None, Option(metavar="NAME", help="default or paper.")]
+Preset = Annotated[str | None, Option(metavar="NAME", help="default, paper, or a saved one.")]
 SettingsFile = Annotated[
     Path | None, Option("--settings", metavar="FILE", help="A settings.json to repeat.")
 ]

@@ -9,7 +9,7 @@ from napari_sputum.core.boundaries import longest_loop
 from napari_sputum.core.cells import NUCLEUS, Outline
 from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import Picture
-from napari_sputum.core.vocabulary import DEBRIS, colour_of
+from napari_sputum.core.vocabulary import DEBRIS
 
 THUMBNAIL_WIDTH = 40.0
 """µm. Every thumbnail shows the same width, so that sizes can be compared at a glance."""
@@ -40,10 +40,10 @@ def overlay(result: Result, longest_side: int = 1100) -> RGBImage:
         name = result.classes[row]
         if zoom / result.picture.scale < 0.7:  # a nucleus would be only a few pixels wide
             y, x = result.cells.centres[row] * zoom
-            pen.circle((x, y), 1.5, colour_of(name))
+            pen.circle((x, y), 1.5, result.colour_of(name))
         else:
             ring = [(x, y) for y, x in nucleus_polygon(result.cells.outlines[row]) * zoom]
-            pen.line([*ring, ring[0]], colour_of(name), 1 if name == DEBRIS else 2)
+            pen.line([*ring, ring[0]], result.colour_of(name), 1 if name == DEBRIS else 2)
     return np.array(image)
 
 

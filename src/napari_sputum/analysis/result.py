@@ -16,7 +16,15 @@ from napari_sputum.core.arrays import Array, Indices, LabelImage
 from napari_sputum.core.cells import Areas, Cells, Outline
 from napari_sputum.core.geometry import Box
 from napari_sputum.core.picture import GUESSED, Picture
-from napari_sputum.core.vocabulary import ARTEFACT, CALLS, CELL_TYPES, DEBRIS, FEATURES, UNSURE
+from napari_sputum.core.vocabulary import (
+    ARTEFACT,
+    CALLS,
+    CELL_TYPES,
+    DEBRIS,
+    FEATURES,
+    UNSURE,
+    colour_of,
+)
 from napari_sputum.models.scale import doubt_about, estimated_size
 from napari_sputum.stages.classification.flags import flag
 from napari_sputum.stages.classification.type_matrix import types_for
@@ -224,6 +232,10 @@ class Result:
         >>> cells, nuclei = result.labels()
         """
         return self.cells_on_file.labels(window or Box.of(self.picture.grids.file.shape))
+
+    def colour_of(self, name: str) -> str:
+        """Of a call, or of a class of the user's own."""
+        return colour_of(name, self.annotations.colours)
 
     def verdict_rows(self, annotations: Annotations) -> Indices:
         return verdict_rows(self.cells, annotations, self.picture.scale)

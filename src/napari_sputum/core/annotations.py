@@ -86,6 +86,8 @@ class Annotations(Stored):
     """Tiles of `PAINTS`; 0 is unpainted, which means unknown."""
     extents: tuple[PaintedTile, ...] = ()
     """A mask for each painted cell, which tells it from those that it touches."""
+    colours: tuple[tuple[str, str], ...] = ()
+    """The name and colour of each class of the user's own. A project fills this in."""
 
     @property
     def has_labels(self) -> bool:

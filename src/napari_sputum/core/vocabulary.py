@@ -1,5 +1,6 @@
 """The names of features, calls and flags. Light enough for the command line's help to import."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 
@@ -81,9 +82,13 @@ COLOURS = {
 """From Okabe and Ito's palette, which stays distinct to colour-blind eyes."""
 
 
-def colour_of(name: str) -> str:
-    """The users' own classes share one colour."""
-    return COLOURS.get(name, "#009E73")
+OWN_COLOURS = ("#009E73", "#7B4EA3", "#8C6D1F", "#A23B52", "#2A8C96", "#5C7A29")
+"""The user's own classes get these in turn, until another is chosen."""
+
+
+def colour_of(name: str, own: Iterable[tuple[str, str]] = ()) -> str:
+    """`own` has the names and colours of the user's classes, as in `Annotations.colours`."""
+    return COLOURS.get(name) or dict(own).get(name, OWN_COLOURS[0])
 
 
 NOT_CYTOLOGY = "not cytology"

@@ -10,7 +10,7 @@ from napari_sputum.batch.jobs import Outcome
 from napari_sputum.core.atomic import replacing
 from napari_sputum.core.cells import NUCLEUS
 from napari_sputum.core.polygons import polygon_of
-from napari_sputum.core.vocabulary import FEATURES, colour_of
+from napari_sputum.core.vocabulary import FEATURES
 from napari_sputum.exports.folder import Exporter
 
 
@@ -32,7 +32,10 @@ def write_geojson(result: Result, path: Path) -> None:
             properties = {
                 "objectType": "cell",
                 "name": str(index + 1),
-                "classification": {"name": name, "color": list(bytes.fromhex(colour_of(name)[1:]))},
+                "classification": {
+                    "name": name,
+                    "color": list(bytes.fromhex(result.colour_of(name)[1:])),
+                },
                 "measurements": {key: value for key, value in values.items() if value == value},
                 "metadata": metadata,
             }

@@ -13,7 +13,6 @@ from napari_sputum.core.atomic import replacing
 from napari_sputum.core.boundaries import rings_of
 from napari_sputum.core.cells import NUCLEUS
 from napari_sputum.core.geometry import Box
-from napari_sputum.core.vocabulary import colour_of
 from napari_sputum.exports.folder import Exporter
 
 MOVE, LINE, CLOSE = 0, 1, 4
@@ -53,7 +52,7 @@ def _rois(result: Result) -> Iterator[ImagejRoi]:
             roi = _roi(mask, outline.box)
             roi.name = f"{number} {kind} {name}".replace("/", "-").replace("\\", "-")
             roi.props = "".join(f"{key}: {' '.join(text.split())}\n" for key, text in notes.items())
-            roi.stroke_color = bytes.fromhex("ff" + colour_of(name)[1:])
+            roi.stroke_color = bytes.fromhex("ff" + result.colour_of(name)[1:])
             yield roi
 
 

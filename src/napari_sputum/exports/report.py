@@ -55,6 +55,7 @@ class Report:
         self._overlays: list[dict[str, Any]] = []
         self._specimens = SpecimenTable()
         self._about: dict[str, Any] = {}
+        self._colours = dict(COLOURS)
         self._messages: dict[str, list[str]] = {}
 
     def add(self, outcome: Outcome, result: Result) -> None:
@@ -65,6 +66,7 @@ class Report:
             "settings": result.settings.in_use(),
         }
         self.note(outcome.name, outcome.message)
+        self._colours |= dict(result.annotations.colours)
         self._add_cells(result)
         self._add_overlay(outcome, result)
 
@@ -117,8 +119,8 @@ class Report:
                 types=_shown(self._specimens.types()),
                 areas=_shown(self._specimens.areas().set_axis(AREA_TITLES, axis=1).round(3)),
                 images=images,
-                colour_of=colour_of,
-                colours=COLOURS,
+                colour_of=lambda name: colour_of(name, self._colours.items()),
+                colours=self._colours,
                 flags=FLAGS,
                 width=THUMBNAIL_WIDTH,
                 notice=NOTICE,

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 from napari_sputum.core.annotations import Specimen
 from napari_sputum.io.images import SCENE_NUMBER
 from napari_sputum.project import kinds
+from napari_sputum.project.classes import Classes, read_classes
 from napari_sputum.project.journal import PROJECT, Change, Edit, Journal, Kind, Slot, derived_id
 from napari_sputum.project.kinds import Place, Scale
 from napari_sputum.project.listing import File
@@ -51,6 +52,10 @@ class Catalogue:
             group += [start] if start != main else []
             groups[start] = group
         return groups
+
+    @property
+    def classes(self) -> Classes:
+        return self._cached("classes", kinds.OF_A_CLASS, lambda: read_classes(self.journal))
 
     def ids(self, one: str) -> list[str]:
         """All the ids that an image or specimen has had, the one in use first."""

@@ -12,13 +12,14 @@ from napari_sputum.io.images import open_picture
 from napari_sputum.models.bundle import Bundle
 from napari_sputum.project import kinds, reattaching
 from napari_sputum.project.discovery import join_folders
-from napari_sputum.project.journal import PROJECT, Change, Edit, fresh_id
+from napari_sputum.project.journal import PROJECT, Change, Edit, Kind, fresh_id
 from napari_sputum.project.kinds import ModelFile, Scale, Tuning
-from napari_sputum.project.markings import changes_between, title_of
+from napari_sputum.project.markings import changes_between, relabelled, title_of
 from napari_sputum.project.project import Project
 from napari_sputum.project.readers import comparable, default_reader, reader_id, remember_reader
 from napari_sputum.project.saving import Saver
 from napari_sputum.stages.model import Model
+from napari_sputum.stages.relabelling import with_class_renamed
 from napari_sputum.stages.settings import PRESETS, Settings, declared
 
 Reach = Literal["image", "folder", "project"]
@@ -187,7 +188,12 @@ class ProjectEditor:
             changes += changes_between(old, annotations, image, self.reader, order)
         if names := {self._catalogue.name_of(change.image) for change in changes}:
             about = min(names) if len(names) == 1 else f"{len(names)} images"
-            self.apply(title_of(changes, about), changes)
+            self.apply(title_of(changes, about), map(self._with_class_key, changes))
+
+    def _with_class_key(self, change: Change) -> Change:
+        if change.kind is not kinds.VERDICT or change.value is None:
+            return change
+        return change._replace(value=relabelled(change.value, self._catalogue.classes.stored))
 
     def set_pixel_size(
         self, picture: Picture, size: float, source: ScaleSource, reach: Reach
@@ -228,6 +234,13 @@ class ProjectEditor:
             title = f"change to the preset {presets[0]}"
         self.apply(title, [self._tuning(settings, single_cell, self.model.bundle)], gesture)
 
+    def _store(self, model: Model) -> ModelFile:
+        file = f"models/{fresh_id()}.npz" if model.is_taught else ""
+        self._models[stored := ModelFile(bundle=model.bundle.source, file=file)] = model
+        with self.project.journal.lock:
+            self.saver.models |= {file: model} if file else {}
+        return stored
+
     def use_model(self, model: Model, way_back: bool = True, is_action: bool = True) -> None:
         """If it has another bundle, the settings move to that one.
 
@@ -235,14 +248,11 @@ class ProjectEditor:
         action, such as a stroke, is no action itself: Undo takes back that one.
         """
         state, earlier = self.project.state, self.project.journal.value(kinds.MODEL)
-        file = f"models/{fresh_id()}.npz" if model.is_taught else ""
-        self._models[stored := ModelFile(bundle=model.bundle.source, file=file)] = model
-        changes = [Change(kinds.MODEL, "", stored)]
+        changes = [Change(kinds.MODEL, "", stored := self._store(model))]
         if model.bundle.source != state.bundle or not self.project.journal.value(kinds.TUNING):
             settings = state.settings.carried_over(self.model.bundle, model.bundle)
             changes.append(self._tuning(settings, state.single_cell, model.bundle))
         with self.project.journal.lock:
-            self.saver.models |= {file: model} if file else {}
             # The bundled model is always at hand, so it never takes a trained one's place.
             if way_back and earlier and self.model.is_taught:
                 changes.append(Change(kinds.EARLIER_MODEL, "", earlier))
@@ -253,7 +263,7 @@ class ProjectEditor:
                 if not way_back and earlier and earlier.file == self._passing_model != "":
                     self.saver.models[earlier.file] = None
                     del self._models[earlier]
-        self._passing_model, self.model = "" if is_action else file, self._load_model()
+        self._passing_model, self.model = "" if is_action else stored.file, self._load_model()
 
     def earlier_model(self) -> Model:
         stored = self.project.journal.value(kinds.EARLIER_MODEL)
@@ -261,7 +271,49 @@ class ProjectEditor:
 
     def add_class(self, name: str, counts_as: CountsAs) -> None:
         """Undo leaves it, since other readers' verdicts may bear its name by then."""
-        self._record([Change(kinds.CLASS, name, counts_as)], f"class {name}")
+        classes = self._catalogue.classes
+        key = classes.free_key(name := classes.free_name(name))
+        naming = [Change(kinds.CLASS_NAME, key, name)] if key != name else []
+        self._record([Change(kinds.CLASS, key, counts_as), *naming], f"class {name}")
+
+    def rename_class(self, old: str, name: str) -> None:
+        name = self._catalogue.classes.free_name(name)
+        changes = self._of_class(old, kinds.CLASS_NAME, name) + self._relabelled_models(old, name)
+        self.apply(f"renaming of the class {old} to {name}", changes)
+
+    def recolour_class(self, name: str, colour: str) -> None:
+        """`colour` is like `#009E73`."""
+        self.apply(f"colour of the class {name}", self._of_class(name, kinds.CLASS_COLOUR, colour))
+
+    def merge_class(self, old: str, into: str) -> None:
+        """Only those that count as the same call, since no call may change untested."""
+        classes = self._catalogue.classes
+        changes = self._of_class(old, kinds.MERGED_INTO, classes.keys_of(into)[0])
+        if old == into or classes.calls[old] != classes.calls[into]:
+            raise InputError(
+                f"The class {old} can only be merged into another that counts as "
+                f"{classes.calls[old]}."
+            )
+        changes += self._relabelled_models(old, into)
+        self.apply(f"merging of the class {old} into {into}", changes)
+
+    def delete_class(self, name: str) -> None:
+        """Its verdicts become the call that it counts as."""
+        call = self._catalogue.classes.calls.get(name, "")
+        changes = self._of_class(name, kinds.MERGED_INTO, call)
+        self.apply(f"deletion of the class {name}", changes + self._relabelled_models(name, call))
+
+    def _of_class(self, name: str, kind: Kind[str], value: str) -> list[Change]:
+        return [Change(kind, key, value) for key in self._catalogue.classes.keys_of(name)]
+
+    def _relabelled_models(self, old: str, new: str) -> list[Change]:
+        changes = []
+        for kind in (kinds.MODEL, kinds.EARLIER_MODEL):
+            if (stored := self.project.journal.value(kind)) and stored.file:
+                model = self._model(stored)
+                if (renamed := with_class_renamed(model, old, new)) is not model:
+                    changes.append(Change(kind, "", self._store(renamed)))
+        return changes
 
     def _check_name(self, name: str, specimen: str = "") -> str:
         if not (name := name.strip()):

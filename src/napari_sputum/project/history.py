@@ -61,7 +61,8 @@ def cell_history(catalogue: Catalogue, image: str, cell: Outline) -> list[Event]
                 for write, value in values.items():
                     text, reader = filled if value else emptied, ""
                     if isinstance(value, Verdict):
-                        text, reader = value.label.capitalize(), value.reader
+                        label, reader = catalogue.classes.shown(value.label), value.reader
+                        text = label.capitalize()
                     event = _event(catalogue, write.edit, text, reader)
                     events.append((write.rank[1:], event))
     return list(dict.fromkeys(event for _, event in sorted(events)))
@@ -75,7 +76,7 @@ def _shown(catalogue: Catalogue, kind: Kind[Any], value: Any, edit: Edit) -> str
     if isinstance(value, kinds.Scale):
         return f"{value.size:g} µm"
     if isinstance(value, Verdict):
-        return value.label.capitalize()
+        return catalogue.classes.shown(value.label).capitalize()
     return value if isinstance(value, str) else edit.title.capitalize()
 
 

@@ -4,7 +4,9 @@ A new kind is a line here and a method of `ProjectEditor` that applies its chang
 undo and conflicts then follow. A version that does not know a kind passes over it.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import StringConstraints
 
 from napari_sputum.core.annotations import (
     Category,
@@ -19,6 +21,8 @@ from napari_sputum.core.cells import Outline
 from napari_sputum.core.picture import ScaleSource
 from napari_sputum.core.vocabulary import CountsAs
 from napari_sputum.project.journal import Kind
+
+Colour = Annotated[str, StringConstraints(pattern="^#[0-9A-Fa-f]{6}$")]
 
 
 class Place(Stored):
@@ -66,8 +70,12 @@ SUBFOLDERS: Kind[bool] = Kind("subfolders", bool)
 TUNING: Kind[Tuning] = Kind("settings", Tuning, "Settings")
 MODEL: Kind[ModelFile] = Kind("model", ModelFile, "Model")
 EARLIER_MODEL: Kind[ModelFile] = Kind("earlier_model", ModelFile)
-# Keyed by a class's name, a reader's id, or the source that was taken over.
+# Keyed by the name under which a class began, which is also what verdicts store.
 CLASS: Kind[CountsAs] = Kind("class", CountsAs, "Class")
+CLASS_NAME: Kind[str] = Kind("class_name", str, "Name")
+CLASS_COLOUR: Kind[str] = Kind("class_colour", Colour, "Colour")
+MERGED_INTO: Kind[str] = Kind("merged_into", str, "Merging")
+# Keyed by a reader's id, or the source that was taken over.
 READER: Kind[str] = Kind("reader", str)
 TAKEN_OVER: Kind[bool] = Kind("taken_over", bool)
 # Keyed by the id of an image, a folder or a specimen.
@@ -92,6 +100,7 @@ TWINS: Kind[tuple[Point, Point]] = Kind("twins", tuple[Point, Point])
 PAINTING: Kind[Outline] = Kind("painting", PaintedTile, "Painting")
 EXTENT: Kind[Outline] = Kind("extent", PaintedTile)
 
+OF_A_CLASS: tuple[Kind[Any], ...] = CLASS, CLASS_NAME, CLASS_COLOUR, MERGED_INTO
 OF_A_SPECIMEN: tuple[Kind[Any], ...] = SPECIMEN_NAME, CATEGORY, NOTE
 KINDS: dict[str, Kind[Any]] = {
     kind.name: kind for kind in list(globals().values()) if isinstance(kind, Kind)

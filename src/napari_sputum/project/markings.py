@@ -103,13 +103,22 @@ def _all_strokes(catalogue: Catalogue, slot: Slot, image: str, tile: Outline) ->
     return tile
 
 
+def relabelled(verdict: Verdict, rename: Callable[[str], str]) -> Verdict:
+    label = rename(verdict.label)
+    return verdict if label == verdict.label else verdict.replace(label=label)
+
+
 def read_markings(catalogue: Catalogue, image: str, earlier: Annotations) -> Markings:
     """The parts of `earlier` that have not changed are used again, so that `is` tells."""
     filled = _filled(catalogue, kinds.VERDICT, image)
     filled.sort(key=lambda pair: (pair[1].order, pair[0].heads[0].rank), reverse=True)
-    given = [verdict for _, verdict in filled]
+    given = [relabelled(verdict, catalogue.classes.shown) for _, verdict in filled]
     cells = _by_cell([verdict.outline for verdict in given], [verdict.reader for verdict in given])
     verdicts = [[given[number] for number in cell] for cell in reversed(cells)]
+    if tuple(cell[0] for cell in verdicts) == earlier.verdicts:
+        verdicts = [
+            [last, *cell[1:]] for last, cell in zip(earlier.verdicts, verdicts, strict=True)
+        ]
 
     shapes = _filled(catalogue, kinds.DRAWN, image)
     shapes.sort(key=lambda pair: -pair[0].heads[0].edit.version)
@@ -125,6 +134,7 @@ def read_markings(catalogue: Catalogue, image: str, earlier: Annotations) -> Mar
         "verdicts": tuple(cell[0] for cell in verdicts),
         "drawn": tuple(cell[0] for cell in drawn),
         "removed": tuple(point for _, point in _filled(catalogue, kinds.REMOVED, image)),
+        "colours": catalogue.classes.colours,
         "all_drawn": bool(catalogue.value(kinds.ALL_DRAWN, "", image)),
         "twins": tuple(pair for _, pair in _filled(catalogue, kinds.TWINS, image)),
         "extents": tuple(extent for _, extent in _filled(catalogue, kinds.EXTENT, image)),

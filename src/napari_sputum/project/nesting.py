@@ -46,7 +46,7 @@ def take_over(outer: Catalogue, inner: Catalogue, below: str, known: Container[s
     keys: dict[Kind[Any], dict[str, str]] = {
         kinds.SPECIMEN: images,
         kinds.SHARED_SCALE: images | folders,
-        kinds.CLASS: {name: name for name in inner.journal.slots(kinds.CLASS)},
+        **{kind: {key: key for key in inner.journal.slots(kind)} for kind in kinds.OF_A_CLASS},
         kinds.READER: {reader: reader for reader in inner.journal.slots(kinds.READER)},
         **dict.fromkeys(kinds.OF_A_SPECIMEN, named | specimens),
     }

@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from napari_sputum.core.annotations import Annotations, Specimen
 from napari_sputum.core.archives import check_format
@@ -19,7 +19,7 @@ from napari_sputum.models.bundle import Bundle
 from napari_sputum.project import format_1, history, kinds, nesting
 from napari_sputum.project.catalogue import Catalogue
 from napari_sputum.project.discovery import discover
-from napari_sputum.project.journal import PROJECT, Change, Journal, derived_id
+from napari_sputum.project.journal import PROJECT, Change, Journal, Kind, derived_id
 from napari_sputum.project.journal_files import JournalFiles
 from napari_sputum.project.kinds import Appearance, ModelFile
 from napari_sputum.project.listing import list_files, remember_files, stamp_of
@@ -115,7 +115,13 @@ class Project:
     @property
     def state(self) -> State:
         journal = self.journal
-        read = kinds.NAME, kinds.TUNING, kinds.MODEL, kinds.SUBFOLDERS, kinds.CLASS
+        read: list[Kind[Any]] = [
+            kinds.NAME,
+            kinds.TUNING,
+            kinds.MODEL,
+            kinds.SUBFOLDERS,
+            *kinds.OF_A_CLASS,
+        ]
         with journal.lock:
             if self._state is None or self._state[0] != journal.revision(*read):
                 self._state = journal.revision(*read), self._read_state()
@@ -134,9 +140,6 @@ class Project:
                 settings = settings.carried_over(
                     *map(Bundle.recorded, (tuning.bundle, model.bundle))
                 )
-        slots, calls = journal.slots(kinds.CLASS), journal.values(kinds.CLASS)
-        # By age, so that the key of each class stays when another is added.
-        order = sorted(calls, key=lambda name: slots[name].heads[0].rank)
         subfolders = journal.value(kinds.SUBFOLDERS)
         return State(
             journal.value(kinds.NAME) or "",
@@ -144,7 +147,7 @@ class Project:
             settings,
             bool(tuning and tuning.single_cell),
             self._subfolders if subfolders is None else subfolders,
-            {name: calls[name] for name in order},
+            self._catalogue.classes.calls,
         )
 
     @property
@@ -281,9 +284,9 @@ class Project:
         catalogue = self.catalogue
         with self.journal.lock:
             ids = catalogue.ids(image)
-            if not any(map(self.journal.mentions, ids)):
+            if not (catalogue.classes.names or any(map(self.journal.mentions, ids))):
                 return UNTOUCHED
-            key = [(one, self.journal.revisions[one, ""]) for one in ids]
+            key = [(one, self.journal.revisions[one, ""]) for one in ids], catalogue.classes
             known, markings = self._markings.get(ids[0], (None, UNTOUCHED))
             if known != key:
                 markings = read_markings(catalogue, ids[0], markings.annotations)

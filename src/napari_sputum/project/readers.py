@@ -6,9 +6,9 @@ import os
 import unicodedata
 
 from napari_sputum.core.atomic import write_text
+from napari_sputum.core.home import data_home
 from napari_sputum.io.images import as_text
 from napari_sputum.project.journal import derived_id
-from napari_sputum.project.stores import data_home
 
 UNKNOWN_READER = "unknown"
 """The id on the verdicts of format 1, which named nobody. Anyone may replace them."""

@@ -9,9 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import platformdirs
-
 from napari_sputum.core.atomic import write_text
+from napari_sputum.core.home import data_home
 from napari_sputum.io.images import PROJECT_FOLDER, content_hash
 
 HEADER = "project.json"
@@ -30,10 +29,6 @@ class Origin(NamedTuple):
 
 
 UNKNOWN = Origin("", {})
-
-
-def data_home() -> Path:
-    return Path(os.environ.get("NAPARI_SPUTUM_HOME") or platformdirs.user_data_dir("napari-sputum"))
 
 
 def layers_folder() -> Path:

@@ -74,7 +74,7 @@ class Model:
         return dataclasses.replace(self, examples=None)
 
     def preset(self, name: str = "default") -> Settings:
-        """The `default` or `paper` settings, with the thresholds that suit this model's bundle."""
+        """A built-in or saved preset, with the thresholds that suit this model's bundle."""
         return Settings.for_bundle(self.bundle, name)
 
     def reference_for(self, settings: Settings) -> Reference:

@@ -83,6 +83,8 @@ def score_cells(
     if adapter is None or adapter.classes == BASE_CLASSES:
         return Scores(shares[:, 1], shares[:, 2], types, calls, None)
     agrees = pd.Series(classes).map(adapter.classes).to_numpy() == calls
+    if isinstance(adapter, LinearAdapter):
+        classes = pd.Series(classes).map(adapter.names).to_numpy(str)
     return Scores(shares[:, 1], shares[:, 2], types, calls, np.where(agrees, classes, calls))
 
 

@@ -14,6 +14,13 @@ from napari_sputum.stages.classification.stage import ClassificationSettings
 from napari_sputum.stages.declarations import SettingsGroup, choices
 from napari_sputum.stages.detection.stage import DetectionSettings
 from napari_sputum.stages.features.stage import FeatureSettings
+from napari_sputum.stages.saved_presets import (
+    SavedPreset,
+    preset_name,
+    presets_file,
+    read_presets,
+    write_presets,
+)
 from napari_sputum.stages.segmentation.stage import SegmentationSettings
 from napari_sputum.stages.specimen_settings import SpecimenSettings
 
@@ -49,7 +56,8 @@ class Settings(BaseModel):
         Parameters
         ----------
         name
-            `"default"`, the screener, or `"paper"`, the pipeline of Taher et al. (2015).
+            `"default"`, the screener; `"paper"`, the pipeline of Taher et al. (2015); or one
+            from `save_preset`.
 
         Returns
         -------
@@ -71,16 +79,49 @@ class Settings(BaseModel):
     def for_bundle(bundle: Bundle, preset: str = "default") -> "Settings":
         """A preset, with the thresholds that suit this bundle's networks."""
         own = bundle.manifest
-        check_known([preset], PRESETS, "preset")
+        if (preset := preset_name(preset)) not in PRESETS:
+            check_known([preset], [*PRESETS, *(saved := read_presets())], "preset")
+            base = Settings.for_bundle(bundle, saved[preset].base)
+            with reading(presets_file(), f"preset {preset} in"):
+                return base.changed(saved[preset].changes)
         with reading(bundle.folder, "bundle"):
             check_known(own.presets, PRESETS, "preset")
             return Settings().changed(own.settings | PRESETS[preset] | own.presets.get(preset, {}))
 
     def carried_over(self, origin: Bundle, target: Bundle) -> "Settings":
         """For another bundle: its defaults replace the origin's, and what was changed stays."""
-        changes = {name: self.changes_from(Settings.for_bundle(origin, name)) for name in PRESETS}
+        nearest = self._as_preset(origin)
+        return Settings.for_bundle(target, nearest.base).changed(nearest.changes)
+
+    def _as_preset(self, bundle: Bundle) -> SavedPreset:
+        changes = {name: self.changes_from(Settings.for_bundle(bundle, name)) for name in PRESETS}
         nearest = min(changes, key=lambda name: len(changes[name]))
-        return Settings.for_bundle(target, nearest).changed(changes[nearest])
+        return SavedPreset.model_validate({"base": nearest, "changes": changes[nearest]})
+
+    def save_preset(self, name: str, bundle: Bundle | None = None) -> None:
+        """Keep these settings under a name, for all of this user's projects on this computer.
+
+        Parameters
+        ----------
+        name
+            In any letter case. It replaces a saved preset of that name.
+        bundle
+            The one that they were tuned for, such as `model.bundle`; by default, the default.
+            Under another, only what differs from the nearest built-in preset is applied.
+
+        Raises
+        ------
+        InputError
+            If the name is empty, `default` or `paper`.
+
+        Examples
+        --------
+        >>> settings.save_preset("thick smears")
+        >>> sputum.analyze("field.png", 0.25, "thick smears")
+        """
+        if (name := preset_name(name)) in ("", *PRESETS):
+            raise InputError(f"A preset needs a name other than {' or '.join(PRESETS)}.")
+        write_presets(read_presets() | {name: self._as_preset(bundle or Bundle.default())})
 
     def changed(self, changes: dict[str, Any]) -> Self:
         """A copy with new values.

@@ -11,12 +11,13 @@ from qtpy.QtWidgets import QFileDialog, QMessageBox
 from napari_sputum.core.errors import InputError
 from napari_sputum.core.picture import Picture
 from napari_sputum.gui.panels.base import Panel
-from napari_sputum.gui.panels.classes import MOST_CLASSES, RESERVED, add_class, ask_for_call
+from napari_sputum.gui.panels.classes import add_class, ask_for_call
 from napari_sputum.gui.view.layer_data import OURS
 from napari_sputum.gui.widgets.meanings import MeaningsDialog
 from napari_sputum.io.imports.adoption import Adopted, adopt
 from napari_sputum.io.imports.files import IMAGES, JSON, ROIS, open_labels
 from napari_sputum.io.imports.meanings import Labels
+from napari_sputum.project.classes import RESERVED
 
 QUESTION = (
     "Did a person make or check these labels?\n\n"
@@ -84,13 +85,7 @@ class Importer(QObject):
 
     def _add_classes(self, names: set[str]) -> None:
         """All that are new, or none."""
-        own = self._session.workspace.classes
-        new = sorted(names - {*RESERVED, *own})
-        if len(own) + len(new) > MOST_CLASSES:
-            raise InputError(
-                f"The file has {len(new)} new classes, and the project has room for "
-                f"{MOST_CLASSES - len(own)}: {', '.join(new[:20])}."
-            )
+        new = sorted(names - {*RESERVED, *self._session.workspace.classes})
         calls = {name: ask_for_call(self._panel, name) for name in new}
         for name, call in calls.items():
             add_class(self._session, name, call)

@@ -7,7 +7,6 @@ import napari
 import numpy as np
 from napari.layers import Labels
 from qtpy.QtCore import QTimer
-from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QGridLayout
 
 from napari_sputum.analysis import painting
@@ -21,7 +20,7 @@ from napari_sputum.gui.panels.bayes import BayesPanel
 from napari_sputum.gui.panels.importer import Importer
 from napari_sputum.gui.view.layers import label_colours
 from napari_sputum.gui.view.napari_internals import outline_quickly
-from napari_sputum.gui.widgets.basics import row, text
+from napari_sputum.gui.widgets.basics import row, swatch, text
 
 TRUTH, BORDERS = "ground truth", "painted cells"
 WET = 2 * DRAFT
@@ -33,12 +32,6 @@ PAINT_COLOURS = {
     "debris": "#999999",
 }
 KEYS = {"background": "G", "cytoplasm": "C", "nucleus": "N", "debris": "D"}
-
-
-def swatch(colour: str) -> QIcon:
-    pixmap = QPixmap(10, 10)
-    pixmap.fill(QColor(colour))
-    return QIcon(pixmap)
 
 
 class PaintPanel(Panel):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from qtpy.QtCore import QItemSelectionModel, Qt, QTimer
 from qtpy.QtGui import QKeySequence, QShortcut
-from qtpy.QtWidgets import QGridLayout, QInputDialog, QStackedWidget, QTableView
+from qtpy.QtWidgets import QGridLayout, QStackedWidget, QTableView
 
 from napari_sputum.analysis import edits
 from napari_sputum.analysis.result import Result
@@ -27,7 +27,7 @@ from napari_sputum.core.vocabulary import (
 )
 from napari_sputum.gui.panels.agreement import ERRORS
 from napari_sputum.gui.panels.base import Panel
-from napari_sputum.gui.panels.classes import add_class, ask_for_call
+from napari_sputum.gui.panels.classes import edit_classes
 from napari_sputum.gui.panels.paint import TRUTH
 from napari_sputum.gui.panels.similar import find_similar
 from napari_sputum.gui.panels.teach import retrain
@@ -132,7 +132,7 @@ class ReviewPanel(Panel):
             "Clear", partial(self.judge, None), "Take the cell's verdict away.", "0"
         )
         new = self.button(
-            "New class…", self._ask_for_class, "Such as eosinophil or metaplastic cell."
+            "Classes…", partial(edit_classes, self, self.session), "Your own, such as eosinophil."
         )
         self.add(row(self.scope, self.order), row(self.filter, self.view), self.coverage)
         self.add(self.pages, stretch=1)
@@ -347,11 +347,6 @@ class ReviewPanel(Panel):
             return [(found[0], [found[1]])]
         raise InputError("Select a cell first.")
 
-    def _ask_for_class(self) -> None:
-        name, accepted = QInputDialog.getText(self, "New class", "Name, such as eosinophil:")
-        if accepted and name.strip():
-            add_class(self.session, name, ask_for_call(self, name))
-
     def _add_own_classes(self) -> None:
         wanted = list(self.session.workspace.classes)
         present = [name for name in self.verdicts if name not in VERDICT_KEYS]
@@ -365,8 +360,8 @@ class ReviewPanel(Panel):
             if name not in CELL_TYPES:
                 self.filter.addItem(f"Type: {name}", f"type:{name}")
         for index, name in enumerate(wanted):
-            button = self.button(
-                f"{name.capitalize()} ({index + 1})", partial(self.judge, name), key=str(index + 1)
-            )
+            key = str(index + 1) if index < 9 else ""
+            title = f"{name.capitalize()} ({key})" if key else name.capitalize()
+            button = self.button(title, partial(self.judge, name), key=key)
             button.setMinimumWidth(40)
             self._own.addWidget(self.verdicts.setdefault(name, button), index // 3, index % 3)

@@ -6,10 +6,19 @@ from typing import Any
 
 import napari
 import numpy as np
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QLabel, QMenu, QPushButton
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QFileDialog,
+    QInputDialog,
+    QLabel,
+    QMenu,
+    QMessageBox,
+    QPushButton,
+)
 
 from napari_sputum.core.errors import InputError
 from napari_sputum.gui.panels.base import Panel
+from napari_sputum.gui.panels.snapshot import SnapshotPanel
 from napari_sputum.gui.view.stages import CELL_MASK, NUCLEUS_MASK, REGIONS
 from napari_sputum.gui.widgets.basics import ask_where_to_save, choice, folded, retitle, row, text
 from napari_sputum.gui.widgets.controls import Form, title_of
@@ -17,6 +26,7 @@ from napari_sputum.gui.widgets.drawings import Curve
 from napari_sputum.io.settings_files import Recipe, load_recipe, save_recipe
 from napari_sputum.stages.declarations import details
 from napari_sputum.stages.model import Model
+from napari_sputum.stages.saved_presets import preset_name, read_presets, write_presets
 from napari_sputum.stages.settings import PRESETS, STAGES
 
 SETTINGS_FILES = "Settings (*.json)"
@@ -77,12 +87,14 @@ class TunePanel(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         self.preset = choice(
-            {name.capitalize(): name for name in PRESETS},
+            {},
             "Default: the networks. Paper: Bayes, mean shift and SVM, as in Taher et al. (2015).",
         )
-        self.preset.activated.connect(self.reset)
+        self.preset.activated.connect(self.guarded(self.reset))
         files = QPushButton("File")
         files.setMenu(menu := QMenu(files))
+        menu.addAction("Save as preset…", self.guarded(self._save_preset))
+        self._deletion = menu.addAction("Delete this preset", self.guarded(self._delete_preset))
         menu.addAction("Load settings…", self.guarded(self._load))
         menu.addAction("Save settings…", self.guarded(self._save))
         self.reset_button = self.button(
@@ -91,6 +103,8 @@ class TunePanel(Panel):
         self.single_cell = QCheckBox("Each image is a crop around one cell")
         self.single_cell.clicked.connect(self._set_single_cell)
         self.add(row(QLabel("Preset"), self.preset, self.reset_button, files, wide=1))
+        self.snapshot = SnapshotPanel(napari_viewer)
+        self.add(self.snapshot)
         self.stages = {stage: StagePanel(napari_viewer, stage) for stage in STAGES}
         self.sections = {stage: folded("", panel) for stage, panel in self.stages.items()}
         for stage, section in self.sections.items():
@@ -118,12 +132,44 @@ class TunePanel(Panel):
             method = getattr(getattr(settings, stage), "method", None)
             chosen = f": {title_of(method)}" if method else ""
             retitle(section, f"{number}. {stage.capitalize()}{chosen}")
-        presets = [self.session.model.preset(name) for name in PRESETS]
-        if settings in presets:
-            self.preset.setCurrentIndex(presets.index(settings))
-        self.reset_button.setEnabled(settings not in presets)
+        self._list_presets(self.preset.currentData())
         self.single_cell.setChecked(self.session.single_cell)
         self._name_model()
+
+    def _list_presets(self, chosen: str | None) -> None:
+        """The one that the settings equal is selected, or else the chosen one."""
+        model = self.session.model
+        presets = {name: model.preset(name) for name in PRESETS}
+        try:
+            for name in read_presets():
+                presets[name] = model.preset(name)
+        except InputError as error:
+            self.session.message.emit(str(error))
+        equal = [name for name in presets if presets[name] == self.session.settings]
+        if equal and chosen not in equal:
+            chosen = equal[0]
+        self.preset.clear()
+        for name in presets:
+            self.preset.addItem(name.capitalize(), name)
+        self.preset.setCurrentIndex(max(self.preset.findData(chosen), 0))
+        self.reset_button.setEnabled(not equal)
+        self._deletion.setEnabled(self.preset.currentData() not in PRESETS)
+
+    def _confirm(self, question: str) -> bool:
+        answer = QMessageBox.question(self, "Presets", question)
+        return bool(answer == QMessageBox.StandardButton.Yes)
+
+    def _save_preset(self) -> None:
+        name, accepted = QInputDialog.getText(self, "Save as preset", "Name, such as thick smears:")
+        name = preset_name(name)
+        if accepted and (name not in read_presets() or self._confirm(f"Replace {name}?")):
+            self.session.settings.save_preset(name, self.session.model.bundle)
+            self._list_presets(name)
+
+    def _delete_preset(self) -> None:
+        if self._confirm(f"Delete {(name := self.preset.currentData())}?"):
+            write_presets({other: one for other, one in read_presets().items() if other != name})
+            self._list_presets(None)
 
     def _name_model(self) -> None:
         self.model.setText(self.session.model.description(self.session.settings))

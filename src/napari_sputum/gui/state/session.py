@@ -63,6 +63,7 @@ class Session:
         self.live = LiveAnalysis(self.workspace, self.results, self.new_runner(), warm_up)
         self.selection: Selection | None = None
         self._layer: object = None
+        self._classes: object = None
         self._followed: tuple[object, object] = None, None
 
     @property
@@ -158,7 +159,7 @@ class Session:
             self.live.start_afresh(None)
             self.live.is_on |= self.workspace.enter(source.project)
             self.results.latest, self.selection = {}, None
-            self._followed = self._inputs()
+            self._followed, self._classes = self._inputs(), source.project.catalogue.classes
             self.settings_changed.emit()
             self.results.changed.emit()
 
@@ -285,6 +286,10 @@ class Session:
         catalogue, followed = editor.project.catalogue, self._followed
         touched, self._followed = editor.touched() - {PROJECT}, self._inputs()
         here = editor.project.id_of(picture) if picture else ""
+        edited = [catalogue.name_of(image) for image in sorted(touched)]
+        if self._classes != catalogue.classes:  # every image shows their names and colours
+            self._classes, shown = catalogue.classes, [*self.results.latest.values(), self.result]
+            touched |= {editor.project.id_of(result.picture) for result in shown if result}
         names = [catalogue.name_of(image) for image in sorted(touched)]
         for image in touched - {here}:
             self.results.follow(catalogue.name_of(image))
@@ -304,7 +309,7 @@ class Session:
             self._reconfigured()
         self.annotated.emit(names)
         self.project_changed.emit()
-        return [name for name in names if name in catalogue.present]
+        return [name for name in edited if name in catalogue.present]
 
     def select(self, selection: Selection | None, go_there: bool = False) -> None:
         self.selection = selection

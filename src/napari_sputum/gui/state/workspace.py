@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import cast
 
 from napari_sputum.core.annotations import Annotations
 from napari_sputum.core.errors import InputError
 from napari_sputum.core.picture import Picture
-from napari_sputum.core.vocabulary import CountsAs
 from napari_sputum.project.editor import ProjectEditor
 from napari_sputum.project.project import Project
 from napari_sputum.stages.model import Model
@@ -90,9 +88,6 @@ class Workspace:
             self.editor.configure(settings, single_cell)
         else:
             self._settings, self._single_cell = settings, single_cell
-
-    def add_class(self, name: str, counts_as: str) -> None:
-        self.require_editor().add_class(name, cast(CountsAs, counts_as))
 
     def flush(self) -> None:
         if self.editor:

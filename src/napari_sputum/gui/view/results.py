@@ -10,7 +10,7 @@ from napari.utils.colormaps.standardize_color import transform_color
 
 from napari_sputum.analysis.previews import heat_map
 from napari_sputum.core.arrays import Array
-from napari_sputum.core.vocabulary import FEATURES, PAPER_FEATURES, colour_of
+from napari_sputum.core.vocabulary import FEATURES, PAPER_FEATURES
 from napari_sputum.gui.state.frames import MOST_SHAPES, Frame
 from napari_sputum.gui.state.session import Session
 from napari_sputum.gui.view.layers import label_colours
@@ -105,7 +105,7 @@ class ResultLayers:
 
     def _colours(self, frame: Frame) -> Any:
         names, index = np.unique(frame.result.classes[list(frame.polygons)], return_inverse=True)
-        return transform_color([colour_of(name) for name in names])[index]
+        return transform_color([frame.result.colour_of(name) for name in names])[index]
 
     def _recolour(self) -> None:
         frame = self._live.frame

@@ -10,7 +10,7 @@ from scipy.special import logit
 from napari_sputum.analysis.corrections import cells_at
 from napari_sputum.analysis.result import Result
 from napari_sputum.core.arrays import Array, Indices, Mask
-from napari_sputum.core.vocabulary import DEBRIS, FEATURES
+from napari_sputum.core.vocabulary import DEBRIS, FEATURES, colour_of
 from napari_sputum.gui.state.session import Selection
 
 ORDERS = {"Most suspicious": "suspicious", "Most uncertain": "uncertain"}
@@ -50,6 +50,10 @@ class CellList(QAbstractTableModel):
 
     def __len__(self) -> int:
         return len(self.order)
+
+    def colour_of(self, name: str) -> str:
+        result = next(iter(self.results.values()), None)
+        return result.colour_of(name) if result else colour_of(name)
 
     def load(self, results: list[Result]) -> None:
         self._selected = np.concatenate([np.zeros(0, bool), *map(self._selected_in, results)])

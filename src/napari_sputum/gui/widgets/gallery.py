@@ -7,7 +7,7 @@ from qtpy.QtCore import QPoint, QRect, QSize, Qt
 from qtpy.QtGui import QColor, QPen, QRegion, QStandardItemModel
 from qtpy.QtWidgets import QListView, QStyle, QStyledItemDelegate
 
-from napari_sputum.core.vocabulary import OTHER, UNSCORED, colour_of
+from napari_sputum.core.vocabulary import OTHER, UNSCORED
 from napari_sputum.gui.state.runner import Runner
 from napari_sputum.gui.widgets.cell_list import CellList, score_text
 from napari_sputum.gui.widgets.drawings import LEFT, RIGHT, SELECTED, painter_on
@@ -59,7 +59,7 @@ class _TilePainter(QStyledItemDelegate):
         shown = "score", "call", "cell_type", "verdict", "flags"
         score, call, cell_type, verdict, flags = (self._cells.value(position, n) for n in shown)
         painter.save()
-        painter.fillRect(place, QColor(colour_of(verdict or call)))
+        painter.fillRect(place, QColor(self._cells.colour_of(verdict or call)))
         if (image := self._thumbnails.at(position)) is not None:
             painter.drawImage(QRect(place.x(), place.y(), SIDE, SIDE), image)
         caption, font = place.adjusted(3, SIDE, -3, 0), painter.font()

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QLabel, QVBoxLayout, QWidget
 from skimage.measure import points_in_poly
 
 from napari_sputum.core.arrays import Array, Indices
-from napari_sputum.core.vocabulary import BENIGN, DEBRIS, FEATURES, MALIGNANT, colour_of
+from napari_sputum.core.vocabulary import BENIGN, DEBRIS, FEATURES, MALIGNANT
 from napari_sputum.gui.widgets.basics import choice, row
 from napari_sputum.gui.widgets.cell_list import CellList
 from napari_sputum.gui.widgets.drawings import LINE, RIGHT, SELECTED, ink, painter_on
@@ -90,7 +90,7 @@ class Plot(QWidget):
         side = 4 if len(dots) < 3000 else 2
         _stamp(pixels, dots[self._cells.is_selected] - 2, side + 4, SELECTED)
         for name in dict.fromkeys([DEBRIS, BENIGN, MALIGNANT, *set(classes)]):
-            _stamp(pixels, dots[classes == name], side, colour_of(name))
+            _stamp(pixels, dots[classes == name], side, self._cells.colour_of(name))
         painter, raw = painter_on(self), pixels.tobytes()
         painter.drawImage(
             0, 0, QImage(raw, self.width(), self.height(), QImage.Format.Format_ARGB32)

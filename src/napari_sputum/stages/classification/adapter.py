@@ -41,17 +41,24 @@ class LinearAdapter:
     spread: Array
     weights: Array
     """A row for each feature and embedding value, and one for the bias; a column for each class."""
+    shown_as: tuple[str, ...] = ()
+    """The present name of each class, if any was renamed. Merged ones keep their columns."""
+
+    @property
+    def names(self) -> dict[str, str]:
+        return dict(zip(self.classes, self.shown_as or self.classes, strict=True))
 
     def to_archive(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """Its part of a model file's header and arrays."""
         arrays = {"centre": self.centre, "spread": self.spread, "weights": self.weights}
-        return {"classes": self.classes, "features": self.features}, arrays
+        return {"classes": self.classes, "features": self.features, "names": self.shown_as}, arrays
 
     @classmethod
     def from_archive(cls, about: dict[str, Any], arrays: dict[str, Array]) -> "LinearAdapter":
         check_features(set(about["features"]))
-        adapter = cls(about["classes"], tuple(about["features"]), **arrays)
-        if adapter.weights.shape != (len(adapter.centre) + 1, len(adapter.classes)):
+        names = tuple(about.get("names", ()))
+        adapter = cls(about["classes"], tuple(about["features"]), shown_as=names, **arrays)
+        if adapter.weights.shape != (len(adapter.centre) + 1, len(adapter.names)):
             raise InputError("its lesson's weights do not fit its features and classes")
         return adapter
 
