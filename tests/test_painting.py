@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from studies import cell, exchange, verdict, window, write_study
+from test_migration import write_old
 
 import napari_sputum as sputum
 from napari_sputum.analysis import edits, painting
@@ -186,3 +187,22 @@ def test_deleting_a_false_nucleus_leaves_no_hole_and_a_neighbour_is_not_swallowe
     assert (host.cell_area_um2, host.nucleus_area_um2, host.verdict) == (225, 25, "malignant")
     assert len(after.cells) == 2
     assert run(edits.delete(result, NONE, (47, 52))).row_at(47, 52) is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_extents_across_blocks_equal_a_dense_array(seed):
+    random, notes, whole = np.random.default_rng(seed), NONE, Box(900, 900, 1300, 1300)
+    dense = np.zeros(whole.shape, int)
+    for number in range(1, 13):
+        box = Box.of(random.integers(5, 99, 2).tolist(), *random.integers(950, 1100, 2).tolist())
+        notes = notes.with_extents([Outline.of(np.ones(box.shape), box)])
+        dense[box.within(whole)] = number
+    pairs = np.unique([dense.ravel(), notes.cell_numbers(whole).ravel()], axis=1)
+    assert pairs.shape[1] == len(np.unique(dense)) == len(set(pairs[1])) == len(notes.extents) + 1
+
+
+def test_of_format_1_only_drawn_cells_that_were_painted_are_true(study):
+    notes = painting.with_true_cell(painting.with_true_cell(NONE, cell(9, 9)), cell(9, 14))
+    old = notes.replace(drawn=(cell(9, 9), cell(9, 14), cell(30, 30)), extents=())
+    opened = Project(write_old(study, {A: (old, None)})).annotations(A)
+    assert (set(opened.drawn), areas(opened)) == (set(old.drawn), [25, 25])

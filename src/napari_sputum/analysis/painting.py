@@ -72,8 +72,10 @@ def _drafted(
     draft[debris] = PAINTS[DEBRIS]
     numbers = notes.cell_numbers(window) * ~free
     given = np.arange(cells.max() + 1) + len(notes.extents)
-    for cell in np.unique(nuclei[(nuclei > 0) & (numbers > 0)]):
-        given[cell] = commonest(numbers[nuclei == cell])
+    both = (nuclei > 0) & (numbers > 0)
+    drafted, painted = nuclei[both], numbers[both]
+    for cell in np.unique(drafted):
+        given[cell] = commonest(painted[drafted == cell])
     given[0] = 0
     notes = notes.renumbered(np.where(free, given[cells], numbers), window)
     return notes.repainted(np.where(free, draft + DRAFT, notes.painted(window)), window)

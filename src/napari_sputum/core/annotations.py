@@ -3,6 +3,7 @@
 Annotations are immutable, so a background job cannot catch them half changed.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
@@ -166,18 +167,23 @@ class Annotations(Stored):
 
     def with_extents(self, cells: Sequence[Outline]) -> Self:
         """Each of these becomes a painted cell of its own, at the cost of any that lay there."""
-        notes = self
-        boxes = np.array([cell.box for cell in cells]).reshape(-1, 4)
+        extents, places, boxes = list(self.extents), _boxes(self.extents), _boxes(cells)
         blocks = boxes[:, :2] // 1024  # on a slide, one window for all would not fit in memory
         for block in np.unique(blocks, axis=0):
             rows = np.flatnonzero((blocks == block).all(axis=1))
             window = Box(*boxes[rows, :2].min(axis=0).tolist(), *boxes[rows, 2:].max(0).tolist())
-            new = draw([cells[row] for row in rows.tolist()], np.arange(1, len(rows) + 1), window)[
-                0
-            ]
-            numbers = np.where(new, new + len(notes.extents), notes.cell_numbers(window))
-            notes = notes.renumbered(numbers, window)
-        return notes
+            touched = window.touched_by(places)
+            near = self.replace(extents=tuple(extents[row] for row in touched.tolist()))
+            new = draw([cells[row] for row in rows.tolist()], np.arange(len(rows)) + 1, window)[0]
+            numbers = np.where(new, new + len(touched), near.cell_numbers(window))
+            redone = near.renumbered(numbers, window).extents
+            places[touched] = 0  # an empty box marks one that has been replaced
+            extents, places = [*extents, *redone], np.vstack([places, _boxes(redone)])
+        return self.replace(extents=tuple(itertools.compress(extents, places[:, 2])))
+
+
+def _boxes(outlines: Sequence[Outline]) -> Array:
+    return np.array([outline.box for outline in outlines], int).reshape(-1, 4)
 
 
 def commonest(numbers: Array) -> int:

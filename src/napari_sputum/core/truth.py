@@ -25,7 +25,7 @@ def with_calls(marks: pd.DataFrame, own_classes: Mapping[str, str]) -> pd.DataFr
         names = " or ".join(f"'{name}'" for name in unknown)
         raise InputError(
             f"Nothing says whether the class {names} counts as benign, malignant or debris. "
-            "Add it with New class in the dock, or under 'classes' in dataset.json."
+            "Add it under Classes in the dock, or under 'classes' in dataset.json."
         )
     return marks.assign(label=marks["label"].map(calls), given=marks["label"])
 

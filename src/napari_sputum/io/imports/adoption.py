@@ -104,7 +104,7 @@ def _disc(point: shapely.Geometry, picture: Picture) -> Outline:
 
 
 def _painted(imported: Imported, notes: Annotations, whole: Box, checked: bool) -> Annotations:
-    strokes = list(imported.strokes)
+    strokes, earlier = list(imported.strokes), notes
     for outline, verdict in zip(imported.cells, imported.verdicts, strict=True):
         paints = (DEBRIS, DEBRIS) if verdict == DEBRIS else ("cytoplasm", "nucleus")
         numbers = np.array([0, *(PAINTS[paint] for paint in paints)], np.uint8)
@@ -126,9 +126,11 @@ def _painted(imported: Imported, notes: Annotations, whole: Box, checked: bool) 
         old = notes.painted(block)
         keep = (new == 0) | ((new > DRAFT) & (old > 0) & (old <= DRAFT))
         notes = notes.repainted(np.where(keep, old, new), block)
+    if checked and fill:
+        notes = notes.replace(extents=())
     if checked:
         return notes.with_extents(imported.cells)
-    drafts = ((cell.parts * (notes.checked(cell.box) == 0), cell.box) for cell in imported.cells)
+    drafts = ((cell.parts * (earlier.checked(cell.box) == 0), cell.box) for cell in imported.cells)
     return notes.with_extents([Outline.of(parts, box) for parts, box in drafts if parts.any()])
 
 
