@@ -43,7 +43,7 @@ def corrected(result):
     parts = np.ones((12, 12), np.uint8)
     parts[2:5, 2:5], parts[7:9, 7:9], parts[10:, 10:], parts[11, 11] = 2, 0, 0, 1
     notes = edits.judge(result, Annotations(), [3], "macrophage")
-    notes = edits.replace(result, notes, [5], [Outline.of(parts, Box(1, 1, 13, 13))])
+    notes = edits.repaint(result, notes, 5, Outline.of(parts, Box(1, 1, 13, 13)))
     notes = notes.repainted(np.ones((5, 5), np.uint8), Box(20, 0, 25, 5))
     picture = dataclasses.replace(result.picture, name=NAME)
     return finish(picture, result.cells, result.settings, result.model, notes)
