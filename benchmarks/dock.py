@@ -80,7 +80,7 @@ def _controls(window: Window) -> dict[str, np.ndarray]:
 def _edits(window: Window) -> dict[str, np.ndarray]:
     session, dock, layers = window.session, window.dock, window.dock.viewport.layers
     times = {}
-    dock.tabs.setCurrentIndex(2)
+    dock.show_tab(dock.correct)
     dock.paint.paint("nucleus")
     spots = iter(range(50, 900, 20))
     times["A stroke, stored and scored"] = _median(
@@ -89,7 +89,7 @@ def _edits(window: Window) -> dict[str, np.ndarray]:
     times["Deleting a cell"] = _median(
         window, lambda: dock.correct._delete(*[tuple(session.result.cells.centres[0])] * 2)
     )
-    dock.tabs.setCurrentIndex(1)
+    dock.show_tab(dock.review)
     window.settle()
     dock.review.pick(0)
     labels = itertools.cycle(["benign", "malignant"])
@@ -113,7 +113,7 @@ def _edits(window: Window) -> dict[str, np.ndarray]:
     for dialog in dock.findChildren(QDialog):
         dialog.close()
     times["Exporting every format"] = _export(window, list(FORMATS))
-    dock.tabs.setCurrentIndex(0)
+    dock.show_tab(dock.tune)
     return times
 
 
@@ -127,11 +127,11 @@ def _export(window: Window, formats: list[str]) -> tuple[float, float]:
 
 def _gallery(window: Window) -> None:
     review, result = window.dock.review, window.session.result
-    window.dock.tabs.setCurrentIndex(1)
+    window.dock.show_tab(window.dock.review)
     window.settle()
-    many = dataclasses.replace(
-        result, cells=result.cells.take(np.arange(50_000) % len(result.cells))
-    ).scored()
+    copies = result.cells.take(np.arange(50_000) % len(result.cells))
+    copies.table["shared_border"] = 0.0  # copies lie on one another, but are no group
+    many = dataclasses.replace(result, cells=copies).scored()
     line("Listing 50,000 cells", *window.time(lambda: review.cells.load([many]), lambda: True))
     bar = review.gallery.verticalScrollBar()
     line(

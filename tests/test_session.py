@@ -5,7 +5,9 @@ import threading
 
 import pytest
 
+import napari_sputum as sputum
 from napari_sputum.analysis import edits
+from napari_sputum.analysis.specimens import Tally
 from napari_sputum.gui.state.jobs import analyze_all
 from napari_sputum.gui.state.session import Session
 
@@ -62,3 +64,45 @@ def test_one_undo_covers_many_images_and_stale_results_are_never_current(loop, f
     session.results.take({one.picture.name: one for one in before})  # from a job that ends late
     assert list(session.results.latest) == ["a.png"]
     assert session.results.current() == [session.result]
+
+
+def test_tallies_are_stored_and_follow_all_that_they_depend_on(loop, folder, monkeypatch):
+    def counted(loop):
+        (specimen,) = members = loop.session.workspace.project.catalogue.members
+        loop.session.tallies.update(members)
+        loop.settle()
+        return loop.session.tallies.result_of(specimen)
+
+    session = loop.session
+    session.open_path(folder, 0.25)
+    loop.settle()
+    analyze_all(session, ["a.png", "b.png", "c.png"])
+    loop.settle()
+    assert counted(loop) == (first := sputum.summarize_specimen(session.results.current()))
+    result = session.result_of("b.png")
+    session.edit(edits.judge(result, result.annotations, [0], "unsure"), result.picture)
+    assert (judged := counted(loop)).counts["unsure"] == 1
+    session.close()
+
+    session = (again := Loop()).session
+    session.open_path(folder)
+    again.settle()
+    with monkeypatch.context() as patch:
+        patch.setattr(Tally, "of", None)  # so nothing can be counted again
+        assert counted(again) == judged
+    session.act(lambda editor: editor.annotate(result.picture, result.annotations))
+    assert counted(again) == first
+    assert set(session.results.latest) <= {"a.png"}
+    settings = session.settings
+    session.live.is_on = False
+    session.configure(settings.changed({"classification.threshold": 0.01}))
+    rescored = session.results.snapshot().recall(session.workspace.images, lambda _: None)
+    assert counted(again) == sputum.summarize_specimen(rescored.values()) != first
+    session.configure(settings.changed({"detection.cell_threshold": 0.77}))
+    assert counted(again).adequacy_reason == "0 of 3 images analysed."
+    session.configure(settings)
+    (folder / "c.png").write_bytes(b"no longer that image")
+    assert counted(again).adequacy_reason == "2 of 3 images analysed."
+    session.act(lambda editor: editor.set_pixel_size(result.picture, 0.3, "user", "project"))
+    assert counted(again).adequacy_reason == "0 of 3 images analysed."
+    session.close()

@@ -159,7 +159,7 @@ def test_every_setting_has_a_control_and_nothing_is_cut_off_on_a_small_laptop(us
     get_settings().appearance.theme = theme
     user.open(folder)
     user.session.live.is_on = False
-    area = user.dock.tabs.widget(0)
+    area = user.dock.tabs.currentWidget()
     for stage, declaration in STAGES.items():
         fields = declaration.model_fields
         for method in choices(fields["method"]) if "method" in fields else [None]:

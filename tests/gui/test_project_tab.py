@@ -46,19 +46,19 @@ def test_the_whole_project_is_never_a_silent_part_and_undo_says_what_it_does(use
 def test_two_windows_specimens_and_a_full_disk(user, study, monkeypatch, tmp_path):
     result, dock = user.open(study), user.dock
     user.tab("Project")
-    user.choose(dock.specimen.category, "Atypical")
+    user.choose(dock.specimen.opinion.category, "Atypical")
     dock.specimen.name.selectAll()
     user.qtbot.keyClicks(dock.specimen.name, "C27")
     user.qtbot.keyClick(dock.specimen.name, Qt.Key.Key_Enter)
     monkeypatch.setattr(QInputDialog, "getItem", lambda *_: ("p2", True))
     user.click(dock.specimen.move_one)
-    assert (dock.specimen.name.text(), dock.specimen.category.currentData()) == ("p2", "")
+    assert (dock.specimen.name.text(), dock.specimen.opinion.category.currentData()) == ("p2", "")
     user.click(dock.undo)
     assert (dock.specimen.name.text(), user.message) == ("C27", "Undid the move of p1/a.png to p2.")
 
     user.session.workspace.flush()
     other = window(study, "Bo")
-    user.qtbot.keyClicks(dock.specimen.note, "Repeat")
+    user.qtbot.keyClicks(dock.specimen.opinion.note, "Repeat")
     other.set_note(specimen(other, "p1/b.png"), "Urgent")
     picture = other.project.picture("p1/a.png")
     other.annotate(picture, edits.judge(result, other.project.annotations(picture), [0], "debris"))
@@ -68,7 +68,7 @@ def test_two_windows_specimens_and_a_full_disk(user, study, monkeypatch, tmp_pat
     choices = dock.project.choices
     choices.setCurrentIndex(choices.findText("Urgent (Bo", Qt.MatchFlag.MatchStartsWith))
     user.click(dock.project.keep)
-    assert (dock.specimen.note.toPlainText(), dock.project.conflict.isVisible()) == (
+    assert (dock.specimen.opinion.note.toPlainText(), dock.project.conflict.isVisible()) == (
         "Urgent",
         False,
     )

@@ -34,7 +34,7 @@ def tile(review, position):
 def test_the_gallery_ranks_and_filters(user, review, fields):
     assert set(listed(review, "image")) == set(fields)
     assert np.all(np.diff(listed(review, "score")[listed(review, "call") != "debris"]) <= 0)
-    assert None not in map(review.gallery.thumbnails.at, range(8))
+    assert all(review.gallery.thumbnails.of(review.cells.tile(at), 80) for at in range(8))
     user.choose(review.order, "Most uncertain")
     odds = np.log(listed(review, "score") / (1 - listed(review, "score")))
     threshold = user.session.settings.classification.threshold
@@ -142,6 +142,7 @@ def test_the_gallery_touches_only_the_cells_on_view(user, folder, monkeypatch):
     result, review, touched = user.open(folder), user.dock.review, set()
     user.tab("Review")
     many = result.cells.take(np.arange(5000) % len(result.cells))
+    many.table["shared_border"] = 0.0  # copies lie on one another, but are no group
     value = review.cells.value
     monkeypatch.setattr(review.cells, "value", lambda at, name: touched.add(at) or value(at, name))
     review.cells.load([dataclasses.replace(result, cells=many).scored()])
@@ -198,9 +199,10 @@ def test_verdicts_teach_the_model_and_everything_returns_on_reopening(user, revi
     assert user.click(user.dock.teach.back).table.score.equals(before.score)
     taught = user.click(user.dock.teach.back)
     assert taught.model.adapter
-    user.choose(user.dock.specimen.category, "Atypical")
-    user.qtbot.keyClicks(user.dock.specimen.note, "bad, maybe.")
-    assert "macrophage" in user.dock.specimen.counts.text()
+    user.choose(user.dock.specimen.opinion.category, "Atypical")
+    user.qtbot.keyClicks(user.dock.specimen.opinion.note, "bad, maybe.")
+    user.wait()
+    assert "macrophage" in user.dock.specimen.findings.extent.text()
 
     user.viewer.window.remove_dock_widget(user.dock)
     end_session(id(user.viewer))
@@ -212,14 +214,17 @@ def test_verdicts_teach_the_model_and_everything_returns_on_reopening(user, revi
     assert restored.table.verdict.tolist() == taught.table.verdict.tolist()
     np.testing.assert_allclose(restored.table.score, taught.table.score, rtol=1e-6)
     again.tab("Project")
-    assert (again.dock.specimen.category.currentData(), again.dock.specimen.note.toPlainText()) == (
+    assert (
+        again.dock.specimen.opinion.category.currentData(),
+        again.dock.specimen.opinion.note.toPlainText(),
+    ) == (
         "atypical",
         "bad, maybe.",
     )
     again.tab("Review")
     again.choose(again.dock.review.scope, "Whole project")
     assert np.sum(listed(again.dock.review, "verdict") != "") == 14
-    assert "macrophage" in again.dock.review.verdicts
+    assert "macrophage" in again.dock.review.verdicts.buttons
 
 
 def test_evaluation_and_auto_tune_use_the_painted_truth(user, folder, tmp_path, monkeypatch):
@@ -277,6 +282,15 @@ def test_a_slide_is_previewed_screened_and_reviewed(user, tmp_path, monkeypatch)
     assert user.layers.get("cells").get_value((y, x), world=True) == review.cells.value(
         far, "cell_id"
     )
+    overview, camera = user.dock.overview, user.viewer.scene.camera
+    user.qtbot.waitUntil(lambda: overview.viewed.share > 0)
+    assert overview.viewed.squares[int(y) // overview.viewed.side, int(x) // overview.viewed.side]
+    before = camera.center
+    user.qtbot.mouseClick(overview, LEFT, pos=QPoint(overview.width() // 4, 1))
+    assert camera.center[-1] == pytest.approx(user.session.picture.box.right / 4, abs=10)
+    camera.center = before
+    user.qtbot.wait(250)
+    user.wait()
     user.tab("Annotate")
     user.click(user.dock.correct.tools["Delete"])
     assert len(user.drag((y, x)).cells) == len(whole.cells) - 1

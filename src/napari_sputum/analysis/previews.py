@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from napari_sputum.analysis.result import Result
-from napari_sputum.core.arrays import Array, Points, RGBImage
+from napari_sputum.core.arrays import Array, Indices, Points, RGBImage
 from napari_sputum.core.boundaries import longest_loop
 from napari_sputum.core.cells import NUCLEUS, Outline
 from napari_sputum.core.geometry import Box
@@ -13,16 +13,39 @@ from napari_sputum.core.vocabulary import DEBRIS
 
 THUMBNAIL_WIDTH = 40.0
 """µm. Every thumbnail shows the same width, so that sizes can be compared at a glance."""
+WIDEST_GROUP = 320.0
+"""µm. Of a larger group, a thumbnail shows the part around one cell."""
 HEAT_SQUARE = 50.0
 """µm."""
 
 
-def thumbnail(picture: Picture, y: float, x: float, side: int) -> RGBImage:
-    window = Box.of((1, 1), round(y), round(x)).grown(round(THUMBNAIL_WIDTH / 2 / picture.scale))
+def _square(y: float, x: float, half: float) -> Box:
+    return Box.of((1, 1), round(y), round(x)).grown(round(half))
+
+
+def thumbnail_window(picture: Picture, y: float, x: float) -> Box:
+    return _square(y, x, THUMBNAIL_WIDTH / 2 / picture.scale)
+
+
+def group_window(result: Result, row: int, rows: Indices) -> Box:
+    """A square around the nuclei of `rows`; if they spread too far, around that of `row`."""
+    centres, scale = result.cells.centres[rows], result.picture.scale
+    low, high = centres.min(axis=0), centres.max(axis=0)
+    width = max((high - low).max() * scale + THUMBNAIL_WIDTH / 2, THUMBNAIL_WIDTH)
+    y, x = (low + high) / 2 if width <= WIDEST_GROUP else result.cells.centres[row]
+    return _square(y, x, min(width, WIDEST_GROUP) / 2 / scale)
+
+
+def cutout(picture: Picture, window: Box, side: int) -> RGBImage:
+    """A square window at this size, white where it leaves the picture."""
     inside = window.clipped(picture.box)
     rgb = np.full((*window.shape, 3), 255, np.uint8)
     rgb[inside.within(window)] = picture.read(inside)
     return np.array(Image.fromarray(rgb).resize((side, side), Image.Resampling.BILINEAR))
+
+
+def thumbnail(picture: Picture, y: float, x: float, side: int) -> RGBImage:
+    return cutout(picture, thumbnail_window(picture, y, x), side)
 
 
 def nucleus_polygon(outline: Outline, points: int = 24) -> Points:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from napari_sputum.analysis.result import Result
-from napari_sputum.core.arrays import Array
-from napari_sputum.core.vocabulary import ARTEFACT, DEBRIS, MACROPHAGE
+from napari_sputum.core.arrays import Array, Mask
+from napari_sputum.core.vocabulary import ARTEFACT, DEBRIS, MACROPHAGE, MALIGNANT
 from napari_sputum.models.cell_types import type_column
 
 OwnClasses = Mapping[str, str]
@@ -28,6 +28,12 @@ def usable_scores(result: Result) -> Array:
     if result.settings.classification.debris == "small":
         set_aside |= columns["call"] == DEBRIS
     return np.where(set_aside, 0.0, columns["score"])
+
+
+def suspected(result: Result) -> Mask:
+    """The cells that the model calls malignant or borderline, whatever their verdicts."""
+    doubtful = usable_scores(result) >= result.settings.classification.borderline_score
+    return np.asarray(doubtful | (result.arrays["call"] == MALIGNANT))
 
 
 def macrophage_certainty(result: Result) -> Array:

@@ -1,6 +1,7 @@
 """A specimen's result, added up from a small summary of each of its images."""
 
 import dataclasses
+import operator
 from collections import Counter
 from typing import Literal, Self
 
@@ -12,6 +13,7 @@ from napari_sputum.analysis.result import Result
 from napari_sputum.analysis.review import (
     OwnClasses,
     macrophage_certainty,
+    suspected,
     usable_scores,
     verdict_calls,
 )
@@ -63,6 +65,9 @@ class Tally:
     clusters: int = 0
     areas: Areas = dataclasses.field(default_factory=Areas)
     evidence: Evidence = dataclasses.field(default_factory=Evidence)
+    suspects: int = 0
+    """Cells that the model calls malignant or borderline."""
+    suspects_reviewed: int = 0
 
     @classmethod
     def of(cls, result: Result | None, own_classes: OwnClasses | None = None) -> Self:
@@ -71,6 +76,7 @@ class Tally:
             return cls(missing=1)
         verdicts = verdict_calls(result, own_classes or {})
         cleared = (verdicts == BENIGN) | (verdicts == DEBRIS)
+        suspects = suspected(result)
         return cls(
             images=1,
             doubted=int(bool(doubt_about(result.picture.scale, result.estimated_pixel_size))),
@@ -83,6 +89,8 @@ class Tally:
             clusters=int(result.cluster_ids.max(initial=0)),
             areas=result.areas,
             evidence=Evidence.of(usable_scores(result), cleared),
+            suspects=int(suspects.sum()),
+            suspects_reviewed=int(np.sum(verdicts[suspects] != "")),
         )
 
     def __add__(self, other: "Tally") -> "Tally":
@@ -97,8 +105,10 @@ class Tally:
             self.confirmed_macrophages + other.confirmed_macrophages,
             self.untyped + other.untyped,
             self.clusters + other.clusters,
-            Areas(*np.add(self.areas, other.areas).tolist()),
-            Evidence(*np.add(self.evidence, other.evidence).tolist()),
+            Areas(*map(operator.add, self.areas, other.areas)),
+            Evidence(*map(operator.add, self.evidence, other.evidence)),
+            self.suspects + other.suspects,
+            self.suspects_reviewed + other.suspects_reviewed,
         )
 
 

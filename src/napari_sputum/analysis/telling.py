@@ -23,7 +23,8 @@ from napari_sputum.core.vocabulary import (
 )
 from napari_sputum.stages.classification.flags import small_and_dark
 
-KINDS = ("suspicious cells", "groups", "small dark cells", "macrophages")
+GROUPS, MACROPHAGES = "groups", "macrophages"
+KINDS = ("suspicious cells", GROUPS, "small dark cells", MACROPHAGES)
 
 
 class TellingCell(NamedTuple):

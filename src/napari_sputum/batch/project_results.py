@@ -1,6 +1,7 @@
 """The results of a project's images, as far as they are known for the settings in force."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from napari_sputum.analysis.pipeline import finish, measure_picture
@@ -61,19 +62,22 @@ class ProjectResults(NamedTuple):
 
     def recall(self, names: list[str], progress: Progress) -> dict[str, Result]:
         """The results that can be had from memory or the cache, without analysing anything."""
-        cache, results = self.batch.cache, {}
+        return dict(self.recall_each(names, progress))
+
+    def recall_each(self, names: list[str], progress: Progress) -> Iterator[tuple[str, Result]]:
+        """`recall`, one at a time."""
+        cache = self.batch.cache
         for done, name in enumerate(names):
             progress(done / len(names))
             try:
                 if result := self.rescored(name):
-                    results[name] = result
+                    yield name, result
                 elif cache.may_hold(self.project.hash_of(name)):
                     picture = self.project.picture(name)
                     if (cells := cache.whole(picture)) is not None:
-                        results[name] = self.finish(picture, cells)
+                        yield name, self.finish(picture, cells)
             except InputError:  # it is reported when that image is opened or analysed
                 continue
-        return results
 
     def measure(self, picture: Picture) -> Cells:
         return measure_picture(picture, self.settings, self.model, self.single_cell)

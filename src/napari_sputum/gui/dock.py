@@ -6,15 +6,26 @@ from pathlib import Path
 from typing import Any
 
 import napari
+from qtpy.compat import isalive
 from qtpy.QtCore import QSize, Qt
-from qtpy.QtWidgets import QFileDialog, QLabel, QMenu, QPushButton, QTabWidget
+from qtpy.QtWidgets import (
+    QDockWidget,
+    QFileDialog,
+    QLabel,
+    QMainWindow,
+    QMenu,
+    QPushButton,
+    QTabWidget,
+)
 
 from napari_sputum.core.vocabulary import NOTICE
 from napari_sputum.gui.panels.base import Docked, Panel
+from napari_sputum.gui.panels.cases import CasesPanel
 from napari_sputum.gui.panels.correct import CorrectPanel
 from napari_sputum.gui.panels.evaluate import EvaluatePanel
 from napari_sputum.gui.panels.export import ExportDialog
 from napari_sputum.gui.panels.notices import NoticesPanel
+from napari_sputum.gui.panels.overview import OverviewMap
 from napari_sputum.gui.panels.paint import PaintPanel
 from napari_sputum.gui.panels.project import ProjectPanel
 from napari_sputum.gui.panels.review import ReviewPanel
@@ -27,13 +38,16 @@ from napari_sputum.gui.state.jobs import analyze_all, export
 from napari_sputum.gui.widgets.basics import choice, row, scrolling, text
 from napari_sputum.io.readers.formats import SUFFIXES
 
+CASE_SHARE = 0.52
+"""Of the window's width, which the dock takes while it shows a case."""
+
 
 class SputumDock(Docked):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         self.column.setContentsMargins(4, 2, 4, 2)
         self.setMinimumWidth(372)
-        self.setStyleSheet("QTabBar::tab { min-width: 0; padding: 3px 9px }")
+        self.setStyleSheet("QTabBar::tab { min-width: 0; padding: 3px 6px }")
         opener = QPushButton("Open")
         opener.setMenu(menu := QMenu(opener))
         menu.addAction("Folder or project…", self._open_folder)
@@ -57,9 +71,12 @@ class SputumDock(Docked):
         self.paint, self.correct = PaintPanel(napari_viewer), CorrectPanel(napari_viewer)
         self.specimen, self.teach = SpecimenPanel(napari_viewer), TeachPanel(napari_viewer)
         self.project, self.evaluate = ProjectPanel(napari_viewer), EvaluatePanel(napari_viewer)
+        self.cases, self.overview = CasesPanel(napari_viewer), OverviewMap(napari_viewer)
+        self.destroyed.connect(self.overview.deleteLater)
         self.tabs = QTabWidget()
         self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         pages = {
+            "Cases": self.cases,
             "Tune": self.tune,
             "Review": self.review,
             "Annotate": self._sections(
@@ -77,9 +94,11 @@ class SputumDock(Docked):
         notice.setStyleSheet("font-size: 10px")
         self.undo = self.button("Undo", partial(self._retrace, "undo"), key="Ctrl+Z")
         self.redo = self.button("Redo", partial(self._retrace, "redo"), key="Ctrl+Shift+Z")
-        self.add(
+        self.header = Panel(napari_viewer)
+        self.header.add(
             row(opener, self.previous, self.images, self.next, wide=2), self.scale, self.status
         )
+        self.add(self.header)
         self.add(self.tabs, stretch=1)
         self.notices = NoticesPanel(napari_viewer)
         self.add(self.notices, row(notice, self.undo, self.redo, wide=0))
@@ -87,14 +106,56 @@ class SputumDock(Docked):
         self.session.opened.connect(self._refresh)
         self.session.project_changed.connect(self._follow_project)
         self.session.listed.connect(self._show_review)
+        self._project: object = None
+        self._usual_width = 0
+        """That which returns after a case view; 0 outside one."""
+        self.show_tab(self.tune)
+        self.tabs.currentChanged.connect(self._make_room)
+        self.cases.changed.connect(self._make_room)
+        self.session.opened.connect(self._go_home)
         self._refresh()
 
     def sizeHint(self) -> QSize:
         return QSize(384, 2000)
 
-    def _show_review(self) -> None:
+    def showEvent(self, event: Any) -> None:
+        super().showEvent(event)
+        self.overview.set_wanted(True)
+
+    def hideEvent(self, event: Any) -> None:
+        super().hideEvent(event)
+        if isalive(self.overview):
+            self.overview.set_wanted(False)
+
+    def show_tab(self, panel: Panel) -> None:
         pages = (self.tabs.widget(index) for index in range(self.tabs.count()))
-        self.tabs.setCurrentWidget(next(p for p in pages if p and p.isAncestorOf(self.review)))
+        self.tabs.setCurrentWidget(next(p for p in pages if p and p.isAncestorOf(panel)))
+
+    def _show_review(self) -> None:
+        self.show_tab(self.review)
+
+    @property
+    def _has_several_specimens(self) -> bool:
+        project = self.session.workspace.project
+        return bool(project and len(project.catalogue.members) > 1)
+
+    def _go_home(self) -> None:
+        """A project of several specimens opens on its worklist."""
+        if self.session.workspace.project is not self._project:
+            self._project = self.session.workspace.project
+            if self._has_several_specimens:
+                self.show_tab(self.cases)
+
+    def _make_room(self) -> None:
+        """A case view takes the place of the image's controls, and a part of the canvas."""
+        is_case, window, frame = self.cases.case.isVisible(), self.window(), self.parentWidget()
+        self.header.setVisible(not is_case)
+        is_docked = isinstance(window, QMainWindow) and isinstance(frame, QDockWidget)
+        if is_docked and is_case != bool(self._usual_width):
+            wide = max(frame.width(), round(CASE_SHARE * window.width()))
+            width = wide if is_case else self._usual_width
+            self._usual_width = frame.width() if is_case else 0
+            window.resizeDocks([frame], [width], Qt.Orientation.Horizontal)
 
     def _sections(self, panels: dict[str, Panel]) -> Panel:
         page = Panel(self.viewer)
@@ -145,12 +206,14 @@ class SputumDock(Docked):
 
     def _analyze_slide(self) -> None:
         analyze_all(self.session, [self.session.picture.name] if self.session.picture else [])
-        self.tabs.setCurrentIndex(1)
+        self.show_tab(self.review)
 
     def _analyze_all(self) -> None:
         analyze_all(self.session, self.session.workspace.images)
         self.review.scope.setCurrentIndex(1)
-        self.tabs.setCurrentIndex(1)
+        if self._has_several_specimens:
+            self.cases.show_worklist()
+        self.show_tab(self.cases if self._has_several_specimens else self.review)
 
     def _export(self) -> None:
         dialog = ExportDialog(self, self.session)

@@ -258,13 +258,13 @@ class Project:
         file = self.catalogue.file_of(self.id_of(name))
         return file.digest if file else self._attached[name].digest
 
-    def _is_as_listed(self, name: str) -> bool:
+    def is_as_listed(self, name: str) -> bool:
         file = self.catalogue.file_of(self.catalogue.present.get(name, ""))
         return name in self._attached or bool(file and file.stamp == stamp_of(file.path))
 
     def picture(self, name: str, pixel_size: float | None = None) -> Picture:
         """An image with the pixel size given, else the one stored for it, else its file's."""
-        if not self._is_as_listed(name):
+        if not self.is_as_listed(name):
             self.rescan()
         image = self.id_of(name)
         picture = self._attached.get(name) or open_picture(self.path_of(name), name)
@@ -312,7 +312,7 @@ class Project:
     def is_current(self, picture: Picture) -> bool:
         """Whether opening its name again would give the same image, pixels and scale."""
         return (
-            self._is_as_listed(picture.name)
+            self.is_as_listed(picture.name)
             and self.id_of(picture.name) == self.id_of(picture)
             and self.hash_of(picture.name) == picture.digest
             and not self.is_rescaled(picture)

@@ -9,40 +9,32 @@ import numpy as np
 import pandas as pd
 from qtpy.QtCore import QItemSelectionModel, Qt, QTimer
 from qtpy.QtGui import QKeySequence, QShortcut
-from qtpy.QtWidgets import QGridLayout, QStackedWidget, QTableView
+from qtpy.QtWidgets import QSizePolicy, QStackedWidget, QTableView
 
 from napari_sputum.analysis import edits
 from napari_sputum.analysis.result import Result
 from napari_sputum.core.arrays import Indices
 from napari_sputum.core.errors import InputError
-from napari_sputum.core.vocabulary import (
-    BENIGN,
-    CALLS,
-    CELL_TYPES,
-    DEBRIS,
-    FLAGS,
-    MALIGNANT,
-    PAPER_FEATURES,
-    UNSURE,
-)
+from napari_sputum.core.vocabulary import CALLS, CELL_TYPES, FLAGS, PAPER_FEATURES
 from napari_sputum.gui.panels.agreement import ERRORS
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.panels.classes import edit_classes
 from napari_sputum.gui.panels.paint import TRUTH
 from napari_sputum.gui.panels.similar import find_similar
 from napari_sputum.gui.panels.teach import retrain
+from napari_sputum.gui.panels.verdicts import ARROWS, GROUP_HELP, VerdictPanel
 from napari_sputum.gui.state.jobs import catch_up
 from napari_sputum.gui.view.stages import STYLES
 from napari_sputum.gui.widgets.basics import choice, row, say, text
-from napari_sputum.gui.widgets.cell_list import GIVEN, ORDERS, CellList, score_text
+from napari_sputum.gui.widgets.cell_list import GIVEN, ORDERS, CellList
 from napari_sputum.gui.widgets.drawings import Curve, Ranges
 from napari_sputum.gui.widgets.gallery import Gallery
 from napari_sputum.gui.widgets.scatter import Scatter
 from napari_sputum.gui.widgets.selection import SelectionLink
+from napari_sputum.gui.widgets.tiles import score_text
 from napari_sputum.project.history import cell_history
 from napari_sputum.stages.features.shape import contour, turning
 
-VERDICT_KEYS = {BENIGN: "B", MALIGNANT: "M", DEBRIS: "D", UNSURE: "U"}
 FILTERS = (
     {"All cells": "", "Not reviewed": "reviewed:no", "Reviewed": "reviewed:yes"}
     | {f"Called {call}": f"call:{call}" for call in CALLS}
@@ -50,7 +42,6 @@ FILTERS = (
     | {f"Flag: {name}": f"flag:{name}" for name in FLAGS}
 )
 PAPER_CURVATURE = 50
-ARROWS = {"Left": (0, -1), "Right": (0, 1), "Up": (-1, 0), "Down": (1, 0)}
 FILLED_LAYERS = {*STYLES, TRUTH, ERRORS}
 """They would hide the chromatin that a verdict goes by."""
 MOST_AT_ONCE = 10_000
@@ -93,9 +84,13 @@ class ReviewPanel(Panel):
         # With the table's selection, the header would go through all its rows at each paint.
         self.table.horizontalHeader().setSelectionModel(QItemSelectionModel(self.cells, self))
         self.pages = QStackedWidget()
+        # It shrinks before the tab would scroll.
+        self.pages.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
+        self.pages.setMinimumHeight(self.gallery.minimumHeight())
         for page in (self.gallery, self.table, self.scatter):
             self.pages.addWidget(page)
-        self.view.currentIndexChanged.connect(self.pages.setCurrentIndex)
+        self.view.currentIndexChanged.connect(self._show_page)
+        self.gallery.doubleClicked.connect(self.guarded(self._toggle_group))
         self._links = [SelectionLink(view, self.cells) for view in (self.gallery, self.table)]
         for link in self._links:
             link.picked.connect(self._go_to_current)
@@ -114,11 +109,9 @@ class ReviewPanel(Panel):
         )
         self.details = Panel(napari_viewer)
         self.details.add(self.about, row(self.ranges, self.curvature, wide=0), self.history)
-        self.verdicts = {
-            name: self.button(f"{name.capitalize()} ({key})", partial(self.judge, name), key=key)
-            for name, key in VERDICT_KEYS.items()
-        }
-        self._own = QGridLayout()
+        self.verdicts = VerdictPanel(napari_viewer, self.judge)
+        self.group = self.button("Group", self._toggle_group, GROUP_HELP, "O")
+        self._own_classes: list[str] = []
         self.retrain = self.button(
             "Retrain", partial(retrain, self.session), "Teach the model your verdicts.", "T"
         )
@@ -128,9 +121,6 @@ class ReviewPanel(Panel):
             "List the project's cells that look most like this one.",
             "F",
         )
-        clear = self.button(
-            "Clear", partial(self.judge, None), "Take the cell's verdict away.", "0"
-        )
         new = self.button(
             "Classes…", partial(edit_classes, self, self.session), "Your own, such as eosinophil."
         )
@@ -138,15 +128,14 @@ class ReviewPanel(Panel):
         self.add(self.pages, stretch=1)
         self.add(
             self.details,
-            row(*self.verdicts.values()),
-            self._own,
-            row(clear, new, self.similar, self.retrain),
+            self.verdicts,
+            row(self.verdicts.clear, self.group, new, self.similar, self.retrain),
         )
 
         self.cells.modelReset.connect(self._find_current)
         self.cells.selection_changed.connect(self._show_selection)
         self.session.results.changed.connect(self._reload)
-        self.session.opened.connect(self._reload)
+        self.session.opened.connect(self._opened)
         self.session.settings_changed.connect(self._recall)
         self.session.annotated.connect(self._annotated)
         self.session.selected.connect(self._selected)
@@ -168,7 +157,7 @@ class ReviewPanel(Panel):
 
     def _recall(self) -> None:
         """Bring the other images' results up to date, as far as that needs no new analysis."""
-        self._stale = not self.isVisible()
+        self._stale = not (self.isVisible() and self.session.picture)
         self._add_own_classes()
         if self.isVisible() and self.scope.currentData() and self.session.picture:
             catch_up(self.session, self._recaller, self._caught_up)
@@ -177,6 +166,11 @@ class ReviewPanel(Panel):
             self._reload()
         self._failures = None
         self._show_coverage()
+
+    def _opened(self) -> None:
+        if self._stale and self.isVisible():
+            self._recall()
+        self._reload()
 
     def _caught_up(self, failures: dict[str, str]) -> None:
         self._failures = failures
@@ -212,6 +206,20 @@ class ReviewPanel(Panel):
             result.shares_scores_with(listed[name]) for name, result in results.items()
         ):
             self.cells.load(list(results.values()))
+
+    def _show_page(self, index: int) -> None:
+        """The table and the plot show every cell."""
+        self.pages.setCurrentIndex(index)
+        self.cells.folds_groups = self.pages.currentWidget() is self.gallery
+        self.group.setEnabled(self.cells.folds_groups)
+        self.cells.arrange()
+
+    def _toggle_group(self) -> None:
+        tile = None if self.cells.current is None else self.cells.tile(self.cells.current)
+        if tile is None or not tile.result.cluster_ids[tile.row]:
+            raise InputError("Select a group first.")
+        if (position := self.cells.toggle_group(tile.result.picture.name, tile.row)) is not None:
+            self.pick(position)
 
     def _arrange(self) -> None:
         self.cells.arrange(self.order.currentData(), self.filter.currentData())
@@ -271,6 +279,9 @@ class ReviewPanel(Panel):
 
     def _selected(self, is_from_list: bool) -> None:
         """A click on the canvas selects that cell alone."""
+        found = None if is_from_list else self.session.selected_cell()
+        if found and self.cells.is_folded(found[0].picture.name, found[1]):
+            self.cells.toggle_group(found[0].picture.name, found[1])
         if is_from_list and self.cells.selected_count > 1:
             self._show_selection()
         else:
@@ -289,12 +300,12 @@ class ReviewPanel(Panel):
         if found := self.session.selected_cell():
             self._describe(*found)
         else:
-            hint = f"{len(self.cells):,} cells. Click one, or press an arrow key."
+            hint = f"{len(self.cells):,} listed. Click one, or press an arrow key."
             self.about.setText(hint if len(self.cells) else "")
             self.history.clear()
             self.ranges.plot({}, np.zeros(0))
             self.curvature.plot(np.zeros(0))
-        if (count := self.cells.selected_count) > 1:
+        if (count := self.cells.reached_count) > 1:
             self.about.setText(f"{count:,} cells selected. A verdict goes to them all.")
 
     def _describe(self, result: Result, number: int) -> None:
@@ -339,7 +350,7 @@ class ReviewPanel(Panel):
                 self.pick(position + int(waiting[0]))
 
     def _to_judge(self) -> list[tuple[Result, list[int]]]:
-        if self.cells.selected_count > MOST_AT_ONCE:
+        if self.cells.reached_count > MOST_AT_ONCE:
             raise InputError(f"One verdict can go to at most {MOST_AT_ONCE:,} cells.")
         if selected := self.cells.selected_rows():
             return selected
@@ -349,19 +360,11 @@ class ReviewPanel(Panel):
 
     def _add_own_classes(self) -> None:
         wanted = list(self.session.workspace.classes)
-        present = [name for name in self.verdicts if name not in VERDICT_KEYS]
-        if wanted == present:
+        if wanted == self._own_classes:
             return
-        for name in present:
-            self.verdicts.pop(name).setParent(None)
+        self._own_classes = wanted
         while self.filter.count() > len(FILTERS):
             self.filter.removeItem(len(FILTERS))
         for name in wanted:
             if name not in CELL_TYPES:
                 self.filter.addItem(f"Type: {name}", f"type:{name}")
-        for index, name in enumerate(wanted):
-            key = str(index + 1) if index < 9 else ""
-            title = f"{name.capitalize()} ({key})" if key else name.capitalize()
-            button = self.button(title, partial(self.judge, name), key=key)
-            button.setMinimumWidth(40)
-            self._own.addWidget(self.verdicts.setdefault(name, button), index // 3, index % 3)

@@ -1,15 +1,14 @@
-"""The open image's specimen: its name and images, its counts, and the reviewer's opinion."""
+"""The open image's specimen: its name and images, its findings, and the reviewer's opinion."""
 
-from collections import Counter
 from typing import Any
 
 import napari
-from qtpy.QtWidgets import QFormLayout, QInputDialog, QLineEdit, QPlainTextEdit
+from qtpy.QtWidgets import QFormLayout, QInputDialog, QLineEdit
 
-from napari_sputum.analysis.result import listed
-from napari_sputum.core.vocabulary import CATEGORIES
 from napari_sputum.gui.panels.base import Panel
-from napari_sputum.gui.widgets.basics import choice, row, text
+from napari_sputum.gui.panels.opinion import OpinionPanel
+from napari_sputum.gui.widgets.basics import row
+from napari_sputum.gui.widgets.findings import Findings
 
 
 class SpecimenPanel(Panel):
@@ -20,15 +19,7 @@ class SpecimenPanel(Panel):
         self.name = QLineEdit()
         self.name.setToolTip("Type to rename it. All its images, its category and note stay.")
         self.name.editingFinished.connect(self.guarded(self._rename))
-        self.category = choice(
-            {"Not assigned": ""} | {name.capitalize(): name for name in CATEGORIES},
-            "Your category in the WHO system for lung cytopathology. Only you assign it.",
-        )
-        self.category.activated.connect(self.guarded(self._store_category))
-        self.note = QPlainTextEdit()
-        self.note.setFixedHeight(54)
-        self.note.setTabChangesFocus(True)
-        self.note.textChanged.connect(self.guarded(self._store_note))
+        self.opinion = OpinionPanel(napari_viewer)
         self.move_one = self.button(
             "Move image…",
             self._move_one,
@@ -37,12 +28,11 @@ class SpecimenPanel(Panel):
         self.move_all = self.button(
             "Move all images…", self._move_all, "Join this specimen's images to another's."
         )
-        self.counts = text()
+        self.findings = Findings(in_brief=True)
         form = QFormLayout()
         form.addRow("Name", self.name)
-        form.addRow("Your category", self.category)
-        form.addRow("Note", self.note)
-        self.add(form, row(self.move_one, self.move_all), self.counts)
+        self.add(form, self.opinion, row(self.move_one, self.move_all), self.findings)
+        self.session.tallies.changed.connect(self._show_findings)
         session = self.session
         for signal in (session.opened, session.results.changed, session.project_changed):
             signal.connect(self._refresh)
@@ -60,22 +50,14 @@ class SpecimenPanel(Panel):
         specimen = catalogue.specimen_of(project.id_of(picture))
         if specimen != self._specimen or not self.name.isModified():
             self.name.setText(catalogue.specimen_name(specimen))
-        self._specimen, opinion = specimen, catalogue.opinion(specimen)
-        self.category.setCurrentIndex(self.category.findData(opinion.category))
-        if self.note.toPlainText() != opinion.note:
-            self.note.blockSignals(True)
-            self.note.setPlainText(opinion.note)
-            self.note.blockSignals(False)
-        members = catalogue.members.get(specimen, [])
-        results = self.session.results.current(map(catalogue.name_of, members))
-        results = [result for result in results if project.id_of(result.picture) in members]
-        counts = Counter(name for result in results for name in result.classes)
-        types = Counter(name for result in results for name in result.reviewed_types)
-        by_type = f" By type: {listed(dict(types.most_common()))}." if types else ""
-        self.counts.setText(
-            f"{len(results)} of {len(members)} image(s) analysed. By verdict or else by call: "
-            f"{listed(dict(counts.most_common())) or 'no cells'}.{by_type}"
-        )
+        self._specimen = specimen
+        self.opinion.present(specimen)
+        self.session.tallies.update([specimen])
+        self._show_findings()
+
+    def _show_findings(self) -> None:
+        if self.isVisible() and self.isEnabled():
+            self.findings.present(self.session.tallies.counted_result(self._specimen))
 
     def _rename(self) -> None:
         if self.name.isModified():
@@ -84,12 +66,6 @@ class SpecimenPanel(Panel):
                 self.session.act(lambda e: e.rename_specimen(self._specimen, self.name.text()))
             finally:
                 self._refresh()
-
-    def _store_category(self) -> None:
-        self.session.act(lambda e: e.set_category(self._specimen, self.category.currentData()))
-
-    def _store_note(self) -> None:
-        self.session.act(lambda editor: editor.set_note(self._specimen, self.note.toPlainText()))
 
     def _move_one(self) -> None:
         picture = self.session.require_picture()

@@ -15,6 +15,7 @@ from napari_sputum.gui.state.live import LiveAnalysis
 from napari_sputum.gui.state.results import KnownResults
 from napari_sputum.gui.state.runner import Post, Request, Runner
 from napari_sputum.gui.state.sources import Source, source_at
+from napari_sputum.gui.state.tallies import KnownTallies
 from napari_sputum.gui.state.workspace import NOTHING_OPEN, Workspace
 from napari_sputum.project import kinds
 from napari_sputum.project.editor import Action, ProjectEditor, Reach
@@ -61,6 +62,7 @@ class Session:
         self._scanner = self.new_runner()
         self.results = KnownResults(self.workspace)
         self.live = LiveAnalysis(self.workspace, self.results, self.new_runner(), warm_up)
+        self.tallies = KnownTallies(self.workspace, self.results, self.new_runner())
         self.selection: Selection | None = None
         self._layer: object = None
         self._classes: object = None
@@ -313,7 +315,7 @@ class Session:
 
     def select(self, selection: Selection | None, go_there: bool = False) -> None:
         self.selection = selection
-        if selection and self.picture and selection.image != self.picture.name:
+        if selection and (self.picture is None or selection.image != self.picture.name):
             self.open_image(selection.image)
         elif selection and self.opener.current:  # back again, before the other image has opened
             self.opener.cancel()
@@ -330,7 +332,7 @@ class Session:
         for runner in self.runners:
             runner.cancel()
         self.workspace.close()
-        for part in (self, self.live, self.results):
+        for part in (self, self.live, self.results, self.tallies):
             for attribute in vars(part).values():
                 if isinstance(attribute, SignalInstance):
                     attribute.disconnect()

@@ -1,12 +1,12 @@
 """Where the viewer looks: at the selected cell, and at which region of a slide."""
 
-import itertools
 from typing import Any
 
 import numpy as np
 from napari.layers import Shapes
-from qtpy.QtCore import QObject, QTimer
+from qtpy.QtCore import QObject, QTimer, Signal
 
+from napari_sputum.core.arrays import Points
 from napari_sputum.core.geometry import Box
 from napari_sputum.gui.state.session import Session
 from napari_sputum.gui.view.layers import OwnLayers
@@ -24,6 +24,9 @@ def _bounds(points: Any) -> Box:
 
 
 class Camera(QObject):
+    settled = Signal()
+    """The view of a slide has come to rest."""
+
     def __init__(self, session: Session, layers: OwnLayers) -> None:
         super().__init__()
         self._session, self._layers, self._viewer = session, layers, layers.viewer
@@ -34,6 +37,7 @@ class Camera(QObject):
         self._settled.setSingleShot(True)
         self._settled.setInterval(200)
         self._settled.timeout.connect(self._follow)
+        self._settled.timeout.connect(self.settled)
         session.selected.connect(self._go_to_selection)
         self._camera.events.center.connect(self._moved)
         self._camera.events.zoom.connect(self._moved)
@@ -57,12 +61,21 @@ class Camera(QObject):
         if not (wanted and selection and picture and picture.name == selection.image):
             return
         if picture.pixel_size:
-            dims = self._viewer.dims
-            point = [0.0] * (dims.ndim - 2) + [*self._layers.to_world(selection.y, selection.x)]
-            self._camera.center = tuple(point[axis] for axis in dims.displayed)
-            width = CLOSE_VIEW / picture.scale * self._layers.pixel_width
-            self._camera.zoom = max(self._camera.zoom, min(self._viewer.canvas.size) / width)
-            self._follow()  # this was no drag, so there is nothing to wait for
+            self.go_to(selection.y, selection.x, CLOSE_VIEW / min(self._viewer.canvas.size))
+
+    def go_to(self, y: float, x: float, coarsest: float) -> None:
+        """Centre this point, with at most so many µm to a pixel of the screen."""
+        dims = self._viewer.dims
+        point = [0.0] * (dims.ndim - 2) + [*self._layers.to_world(y, x)]
+        self._camera.center = tuple(point[axis] for axis in dims.displayed)
+        self._camera.zoom *= max(self.screen_pixel_size / coarsest, 1)
+        self._follow()  # this was no drag, so there is nothing to wait for
+
+    @property
+    def screen_pixel_size(self) -> float:
+        """µm."""
+        scale = self._session.require_picture().scale
+        return float(scale / self._layers.pixel_width / self._camera.zoom)
 
     def _moved(self, event: Any) -> None:
         if self._session.picture and self._session.picture.is_slide:
@@ -79,14 +92,16 @@ class Camera(QObject):
         elif view.clipped(live.window).area < 0.9 * self._limited(view).area:
             live.look_at(self._limited(view.grown(max(view.shape) // 6)))
 
-    def visible_region(self) -> Box:
-        assert self._session.picture
+    def corners(self) -> Points:
+        """Those of the view, in turn, as rows and columns of the picture."""
         dims, half = self._viewer.dims, np.array(self._viewer.canvas.size) / 2 / self._camera.zoom
         corners = np.zeros((4, dims.ndim))
-        sides = np.array(list(itertools.product((-1, 1), repeat=2)))
+        sides = np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)])
         corners[:, dims.displayed[-2:]] = self._camera.center[-2:] + sides * half
-        seen = _bounds([self._layers.to_image(corner) for corner in corners])
-        return seen.clipped(self._session.picture.box)
+        return np.array([self._layers.to_image(corner) for corner in corners])
+
+    def visible_region(self) -> Box:
+        return _bounds(self.corners()).clipped(self._session.require_picture().box)
 
     def _drawn_region(self) -> Box | None:
         """The bounds of the last shape in the user's selected Shapes layer."""

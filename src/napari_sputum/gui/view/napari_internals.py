@@ -22,10 +22,15 @@ def clear_shapes(layer: Shapes) -> None:
     layer._data_view.ndisplay = 2
 
 
+def canvas_widget(viewer: napari.Viewer) -> Any:
+    """napari has no public way to lay a widget over the canvas."""
+    return viewer.window._qt_viewer.canvas.native
+
+
 def guard_removals(viewer: napari.Viewer) -> None:
     """napari 0.10 frees a layer's buffers in whichever OpenGL context is current. In any but the
     canvas's, Mesa crashes at a later draw."""
-    canvas = viewer.window._qt_viewer.canvas.native
+    canvas = canvas_widget(viewer)
     viewer.layers.events.removing.connect(lambda _: canvas.makeCurrent())
 
 

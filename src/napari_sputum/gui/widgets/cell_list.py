@@ -12,19 +12,13 @@ from napari_sputum.analysis.result import Result
 from napari_sputum.core.arrays import Array, Indices, Mask
 from napari_sputum.core.vocabulary import DEBRIS, FEATURES, colour_of
 from napari_sputum.gui.state.session import Selection
+from napari_sputum.gui.widgets.tiles import Tile, score_text
 
 ORDERS = {"Most suspicious": "suspicious", "Most uncertain": "uncertain"}
 LEADING = ["score", "call", "cell_type", "verdict", "flags", "image", "cell_id"]
 GIVEN = "given"
 """The filter for the cells of `CellList.given`, which come in its order."""
 ROOT = QModelIndex()
-
-
-def score_text(score: float) -> str:
-    """Near 1 a third digit matters, since the threshold may lie there."""
-    if np.isnan(score):
-        return "–"
-    return f"{score:.3f}" if 0.99 < score < 0.9995 else f"{score:.2f}"
 
 
 class CellList(QAbstractTableModel):
@@ -47,6 +41,17 @@ class CellList(QAbstractTableModel):
         self.given = pd.DataFrame(columns=["image", "y", "x", "note"])
         self._places = np.zeros(0, int)
         """For each row of `columns`, its position in `given`, or -1."""
+        self.spans_folders = False
+        self.folds_groups = True
+        """Whether the listed cells of a group take one place, from the next `arrange` on."""
+        self._opened: set[tuple[str, int]] = set()
+        """The groups that do not, by image and `cluster_id`."""
+        self._groups = np.zeros(0, int)
+        """For each row of `columns`, a number that only its group has, or 0."""
+        self._folded = np.zeros(0, int)
+        """For each row of `columns`, the row that stands for it and others, or -1."""
+        self._members, self._leaders = self._folded, self._folded
+        """The rows that are folded, sorted by the row that stands for them; and that row."""
 
     def __len__(self) -> int:
         return len(self.order)
@@ -57,7 +62,13 @@ class CellList(QAbstractTableModel):
 
     def load(self, results: list[Result]) -> None:
         self._selected = np.concatenate([np.zeros(0, bool), *map(self._selected_in, results)])
-        self.results = {result.picture.name: result for result in results}
+        earlier, self.results = self.results, {result.picture.name: result for result in results}
+        self._opened = {
+            (name, group)
+            for name, group in self._opened
+            if name in self.results and self.results[name].cells is earlier[name].cells
+        }
+        self.spans_folders = len({name.rpartition("/")[0] for name in self.results}) > 1
         sizes = [len(result.cells) for result in results]
         self._starts = dict(zip(self.results, np.cumsum([0, *sizes]).tolist(), strict=False))
         parts = [result.arrays for result in results if len(result.cells)]
@@ -65,6 +76,11 @@ class CellList(QAbstractTableModel):
             name for name in (parts[0] if parts else ()) if all(name in part for part in parts)
         ]
         self.columns = {name: np.concatenate([part[name] for part in parts]) for name in names}
+        groups = [
+            np.where(result.cluster_ids > 0, result.cluster_ids + self._starts[name], 0)
+            for name, result in self.results.items()
+        ]
+        self._groups = np.concatenate([np.zeros(0, int), *groups])
         self._shown = [
             name for name in (*LEADING, "class", "rules_fired", *FEATURES) if name in names
         ]
@@ -95,13 +111,56 @@ class CellList(QAbstractTableModel):
         self._filter = self._filter if only is None else only
         self.beginResetModel()
         self.order, self.current = np.zeros(0, int), None
+        self._folded = np.full(len(self._groups), -1)
         if self.columns:
             self._find_given()
             rows = np.flatnonzero(matching := self._matching())
             self._selected &= matching  # a verdict must never go to a cell that is not shown
             rank = pd.factorize(self._sort_key()[rows], sort=True)[0]
             self.order = rows[np.argsort(-rank if self._sorting[1] else rank, kind="stable")]
+            if self.folds_groups and self._filter != GIVEN:
+                self._fold()
+        members = np.flatnonzero(self._folded >= 0)
+        self._members = members[np.argsort(self._folded[members], kind="stable")]
+        self._leaders = self._folded[self._members]
         self.endResetModel()
+
+    def _fold(self) -> None:
+        """A group takes the place of its first cell. If it is open, its other cells follow that."""
+        order, places = self.order, np.arange(len(self.order))
+        grouped = np.flatnonzero(self._groups[order])
+        groups = self._groups[order[grouped]]
+        _, first, group, sizes = np.unique(
+            groups, return_index=True, return_inverse=True, return_counts=True
+        )
+        places[grouped] = grouped[first][group]
+        opened = [self._starts[name] + one for name, one in self._opened]
+        folded = grouped[(sizes[group] > 1) & ~np.isin(groups, opened)]
+        self._folded[order[folded]] = order[places[folded]]
+        order = order[np.argsort(places, kind="stable")]
+        is_hidden = (self._folded[order] >= 0) & (self._folded[order] != order)
+        self._selected[order[is_hidden]] = False
+        self.order = order[~is_hidden]
+
+    def is_folded(self, image: str, row: int) -> bool:
+        result = self.results.get(image)
+        is_listed = result is not None and row < len(result.cells)
+        return is_listed and bool(self._folded[self._starts[image] + row] >= 0)
+
+    def toggle_group(self, image: str, row: int) -> int | None:
+        """Open this cell's group to its cells, or close it. Returns the cell's new position."""
+        self._opened ^= {(image, int(self.results[image].cluster_ids[row]))}
+        self.arrange()
+        leader = self._folded[self._starts[image] + row]
+        return self.position_of(image, row if leader < 0 else leader - self._starts[image])
+
+    def tile(self, position: int) -> Tile:
+        image, leader = self.value(position, "image"), self.order[position]
+        result, start = self.results[image], self._starts[image]
+        if self._folded[leader] < 0:
+            return Tile.of_cell(result, leader - start)
+        first, last = np.searchsorted(self._leaders, [leader, leader + 1])
+        return Tile(result, leader - start, self._members[first:last] - start)
 
     def _find_given(self) -> None:
         self._places = np.full(len(self.columns["score"]), -1)
@@ -177,6 +236,17 @@ class CellList(QAbstractTableModel):
     def selected_count(self) -> int:
         return int(np.count_nonzero(self._selected))
 
+    @property
+    def _reached(self) -> Mask:
+        reached = self._selected.copy()
+        reached[self._members] = self._selected[self._leaders]
+        return reached
+
+    @property
+    def reached_count(self) -> int:
+        """The cells that a verdict would go to: a selected group counts with all its own."""
+        return int(np.count_nonzero(self._reached))
+
     def select(self, positions: Indices | list[int], current: int | None = None) -> None:
         """Unless `current` is among them, the first becomes that."""
         self._selected[:] = False
@@ -187,11 +257,12 @@ class CellList(QAbstractTableModel):
         self.selection_changed.emit()
 
     def selected_rows(self) -> list[tuple[Result, list[int]]]:
-        """Each result that has selected cells, and their rows in it."""
+        """Each result that has selected cells or groups, and the rows of all those cells."""
+        reached = self._reached
         return [
             (result, rows)
-            for result in self.results.values()
-            if (rows := np.flatnonzero(self._selected_in(result)).tolist())
+            for result, start in zip(self.results.values(), self._starts.values(), strict=True)
+            if (rows := np.flatnonzero(reached[start : start + len(result.cells)]).tolist())
         ]
 
     def rowCount(self, parent: Any = ROOT) -> int:

@@ -1,20 +1,23 @@
 """A grid of thumbnails. Python only ever touches the cells on view, however many there are."""
 
-import html
 from typing import Any
 
-from qtpy.QtCore import QPoint, QRect, QSize, Qt
-from qtpy.QtGui import QColor, QPen, QRegion, QStandardItemModel
-from qtpy.QtWidgets import QListView, QStyle, QStyledItemDelegate
+from qtpy.QtCore import QPoint, QSize, Qt
+from qtpy.QtGui import QRegion, QStandardItemModel
+from qtpy.QtWidgets import QListView, QStyledItemDelegate
 
-from napari_sputum.core.vocabulary import OTHER, UNSCORED
 from napari_sputum.gui.state.runner import Runner
-from napari_sputum.gui.widgets.cell_list import CellList, score_text
-from napari_sputum.gui.widgets.drawings import LEFT, RIGHT, SELECTED, painter_on
+from napari_sputum.gui.widgets.cell_list import CellList
+from napari_sputum.gui.widgets.drawings import painter_on
 from napari_sputum.gui.widgets.thumbnails import Thumbnails
+from napari_sputum.gui.widgets.tiles import MARGIN, TEXT_ROLES, paint_tile, tile_size
 
-SIDE, CAPTION, MARGIN = 80, 16, 2
-TILE = QSize(SIDE + 2 * MARGIN, SIDE + CAPTION + 2 * MARGIN)
+SIDE = 80
+TILE = tile_size(SIDE)
+
+
+def _pixels(view: QListView) -> int:
+    return round(SIDE * float(view.devicePixelRatioF()))
 
 
 class _Tiles(QStandardItemModel):
@@ -36,14 +39,7 @@ class _Tiles(QStandardItemModel):
         return Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable
 
     def data(self, index: Any, role: int = Qt.ItemDataRole.DisplayRole) -> str | None:
-        roles = Qt.ItemDataRole
-        if role not in (roles.ToolTipRole, roles.AccessibleTextRole):
-            return None
-        shown = "image", "call", "cell_type", "flags"
-        lines = filter(None, (str(self._cells.value(index.row(), name)) for name in shown))
-        if role == roles.AccessibleTextRole:
-            return ", ".join(lines)
-        return "<p>" + "<br>".join(map(html.escape, lines))
+        return self._cells.tile(index.row()).text_for(role) if role in TEXT_ROLES else None
 
 
 class _TilePainter(QStyledItemDelegate):
@@ -55,35 +51,16 @@ class _TilePainter(QStyledItemDelegate):
         return TILE
 
     def paint(self, painter: Any, option: Any, index: Any) -> None:
-        position, place = index.row(), option.rect.adjusted(MARGIN, MARGIN, -MARGIN, -MARGIN)
-        shown = "score", "call", "cell_type", "verdict", "flags"
-        score, call, cell_type, verdict, flags = (self._cells.value(position, n) for n in shown)
-        painter.save()
-        painter.fillRect(place, QColor(self._cells.colour_of(verdict or call)))
-        if (image := self._thumbnails.at(position)) is not None:
-            painter.drawImage(QRect(place.x(), place.y(), SIDE, SIDE), image)
-        caption, font = place.adjusted(3, SIDE, -3, 0), painter.font()
-        font.setPixelSize(11)
-        painter.setFont(font)
-        painter.setPen(QColor("black" if (verdict or call) == UNSCORED else "white"))  # on yellow
-        painter.drawText(caption, LEFT, f"✓ {verdict}" if verdict else score_text(score))
-        if not verdict:
-            # Shared cytoplasm is too common in a smear to be worth a mark on the thumbnail.
-            mark = "⚑ " if flags not in ("", "shared cytoplasm") else ""
-            name = call if cell_type == OTHER else cell_type
-            painter.drawText(caption, RIGHT, f"{mark}{name[:3]}.")
-        if option.state & QStyle.StateFlag.State_Selected:
-            pen = QPen(QColor(SELECTED), 2 * MARGIN)
-            pen.setJoinStyle(Qt.PenJoinStyle.MiterJoin)
-            painter.setPen(pen)
-            painter.drawRect(place)
-        painter.restore()
+        tile, side = self._cells.tile(index.row()), _pixels(option.widget)
+        paint_tile(
+            painter, option, tile, self._thumbnails.of(tile, side), self._cells.spans_folders
+        )
 
 
 class Gallery(QListView):
     def __init__(self, cells: CellList, loader: Runner) -> None:
         super().__init__()
-        self._cells, self.thumbnails = cells, Thumbnails(cells, loader)
+        self._cells, self.thumbnails = cells, Thumbnails(loader)
         self.setModel(_Tiles(cells))
         self.setItemDelegate(_TilePainter(cells, self.thumbnails))
         self.setFlow(QListView.Flow.LeftToRight)
@@ -124,4 +101,4 @@ class Gallery(QListView):
         first = max(self.indexAt(QPoint(MARGIN, 0)).row(), 0)
         page = (self.viewport().height() // TILE.height() + 2) * self.across
         soon_on_view = range(first, min(first + 2 * page, len(self._cells)))
-        self.thumbnails.request(soon_on_view, round(SIDE * self.devicePixelRatioF()))
+        self.thumbnails.request(map(self._cells.tile, soon_on_view), _pixels(self))
