@@ -3,6 +3,7 @@ from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog, QInputDialog
 
 from napari_sputum.gui.panels.classes import ClassesDialog, add_class
+from napari_sputum.gui.panels.verdicts import VerdictPanel
 
 
 def test_a_class_is_renamed_and_recoloured_in_all_views(user, folder, monkeypatch):
@@ -28,6 +29,9 @@ def test_a_class_is_renamed_and_recoloured_in_all_views(user, folder, monkeypatc
     user.undo()
     user.undo()
     assert review.cells.value(0, "verdict") == "kind 0"
+    review.pick(0)
+    review.findChild(VerdictPanel).more.actions()[-1].trigger()
+    assert review.cells.value(0, "verdict") == "kind 10"
 
 
 def test_one_key_flips_to_the_snapshot_and_a_preset_is_saved(user, folder, monkeypatch):

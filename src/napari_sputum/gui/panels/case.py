@@ -195,6 +195,7 @@ class CasePanel(Panel):
     def _show_findings(self) -> None:
         if self.isVisible():
             result = self.session.tallies.counted_result(self.specimen)
+            self.findings.differential.own_colours = self.session.notes.colours
             self.findings.present(result)
             can_go_on = bool(result and result.tally.images < len(self._names()))
             self.analyze.setVisible(can_go_on)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import napari
-from qtpy.QtWidgets import QGridLayout
+from qtpy.QtWidgets import QGridLayout, QMenu, QPushButton
 
 from napari_sputum.core.vocabulary import BENIGN, DEBRIS, MALIGNANT, UNSURE
 from napari_sputum.gui.panels.base import Panel
@@ -12,6 +12,8 @@ from napari_sputum.gui.widgets.basics import row
 
 VERDICT_KEYS = {BENIGN: "B", MALIGNANT: "M", DEBRIS: "D", UNSURE: "U"}
 ARROWS = {"Left": (0, -1), "Right": (0, 1), "Up": (-1, 0), "Down": (1, 0)}
+DIGITS = 9
+"""So many of the user's classes have a key and a button. The rest are in a menu."""
 GROUP_HELP = "Show a group's cells one by one, or as one again. A double click does the same."
 
 
@@ -26,20 +28,29 @@ class VerdictPanel(Panel):
         self.clear = self.button("Clear", partial(judge, None), "Take the verdict away.", "0")
         """Its owner lays it out."""
         self._own = QGridLayout()
-        self.add(row(*self.buttons.values()), self._own)
+        self._classes: list[str] = []
+        self.more, self._more_button = QMenu(self), QPushButton("More classes")
+        self._more_button.setMenu(self.more)
+        self._more_button.hide()
+        self.add(row(*self.buttons.values()), self._own, self._more_button)
         self.session.settings_changed.connect(self._follow_classes)
         self._follow_classes()
 
     def _follow_classes(self) -> None:
-        wanted = list(self.session.workspace.classes)
-        present = [name for name in self.buttons if name not in VERDICT_KEYS]
-        if wanted == present:
+        if (wanted := list(self.session.workspace.classes)) == self._classes:
             return
-        for name in present:
+        for name in self._classes[:DIGITS]:
             self.buttons.pop(name).setParent(None)
-        for index, name in enumerate(wanted):
-            key = str(index + 1) if index < 9 else ""
-            title = f"{name.capitalize()} ({key})" if key else name.capitalize()
-            button = self.button(title, partial(self._judge, name), key=key)
+        self._classes = wanted
+        for index, name in enumerate(wanted[:DIGITS]):
+            key = str(index + 1)
+            button = self.button(
+                f"{name.capitalize()} ({key})", partial(self._judge, name), key=key
+            )
             button.setMinimumWidth(40)
             self._own.addWidget(self.buttons.setdefault(name, button), index // 3, index % 3)
+        self.more.clear()
+        for name in wanted[DIGITS:]:
+            title = name.capitalize().replace("&", "&&")
+            self.more.addAction(title, self.guarded(partial(self._judge, name)))
+        self._more_button.setVisible(len(wanted) > DIGITS)

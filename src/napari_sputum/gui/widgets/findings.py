@@ -34,6 +34,7 @@ class Differential(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.shares: dict[str, tuple[int, float, float, float]] = {}
+        self.own_colours: tuple[tuple[str, str], ...] = ()
         self.setToolTip("Each type's share of the judged cells. The line is its 95% interval.")
 
     def plot(self, shares: dict[str, tuple[int, float, float, float]]) -> None:
@@ -54,7 +55,7 @@ class Differential(QWidget):
             bar = QRectF(0, words.bottom(), width, 5)
             painter.fillRect(bar, QColor(128, 128, 128, 48))
             bar.setWidth(width * share)
-            painter.fillRect(bar, QColor(colour_of(CELL_TYPES.get(name) or name)))
+            painter.fillRect(bar, QColor(colour_of(CELL_TYPES.get(name) or name, self.own_colours)))
             painter.drawLine(QLineF(width * low, bar.center().y(), width * high, bar.center().y()))
         painter.end()
 

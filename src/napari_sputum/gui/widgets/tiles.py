@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from qtpy.QtCore import QLineF, QPointF, QRect, QRectF, QSize, Qt
-from qtpy.QtGui import QColor, QImage, QPainter, QPen
+from qtpy.QtGui import QColor, QImage, QPainter, QPen, qGray
 from qtpy.QtWidgets import QStyle
 
 from napari_sputum.analysis.previews import group_window, thumbnail_window
@@ -199,7 +199,8 @@ def _caption(painter: QPainter, caption: QRect, tile: Tile, source: str) -> None
         painter.fillRect(stripe, QColor(*colour.getRgb()[:3], 90))
         stripe.setWidth(caption.width() * np.nan_to_num(tile.value("score"), nan=1))
         painter.fillRect(stripe, colour)
-    pen, font = QColor("white") if tile.verdict else ink(), painter.font()
+    on_colour = QColor("black" if qGray(colour.rgb()) > 170 else "white")
+    pen, font = on_colour if tile.verdict else ink(), painter.font()
     line = QRect(caption.x() + 2, caption.y() + STRIPE - 1, caption.width() - 3, LINE + 1)
     for words, size, alpha, elide in (
         (tile.headline, 11, 255, Qt.TextElideMode.ElideRight),
