@@ -17,7 +17,11 @@ LEFT = Qt.MouseButton.LeftButton
 
 
 @pytest.fixture
-def review(user, folder):
+def review(user, folder, monkeypatch):
+    """Each cell has a thumbnail of its own, whatever the model would group."""
+    monkeypatch.setattr(
+        "napari_sputum.analysis.result.find_clusters", lambda cells, *_: np.zeros(len(cells), int)
+    )
     user.open(folder)
     user.click(user.dock.all)
     return user.dock.review
