@@ -13,7 +13,7 @@ import napari_sputum as sputum
 from napari_sputum.io.datasets import read_dataset
 from napari_sputum.models.bundle import INSTALLED, Bundle
 from napari_sputum.models.networks.field import PIXEL_SIZE, pointer
-from napari_sputum.training import field_network, gathering, labels, loop, patches
+from napari_sputum.training import field_network, gathering, labels, loop, muon, patches
 from napari_sputum.training.atlas import Atlas, density, rotations, square_grid
 from napari_sputum.training.cutouts import cutout
 from napari_sputum.training.material import UNSURE, Example, Point, load_material, save_material
@@ -123,16 +123,16 @@ def test_an_interrupted_fit_ends_where_an_unbroken_one_does(tmp_path, monkeypatc
 
     def fitted(name, stop_at=None):
         torch.manual_seed(0)
-        network, run, steps = torch.nn.Linear(3, 1), loop.Run(tmp_path / name), []
+        network, run, steps = torch.nn.Conv2d(3, 2, 3), loop.Run(tmp_path / name), []
 
         def loss(step):
             if step == stop_at:
                 raise KeyboardInterrupt
             steps.append(step)
-            x = torch.randn(8, 3, device=loop.DEVICE) + run.random(step).normal()
-            return (network(x)[:, 0] - x.sum(1)).square().mean()
+            x = torch.randn(8, 3, 3, 3, device=loop.DEVICE) + run.random(step).normal()
+            return (network(x)[:, 0, 0, 0] - x.sum((1, 2, 3))).square().mean()
 
-        loop.fit(network, loss, run, 20, 0.1)
+        loop.fit(network, loss, run, 20, 0.1, muon_rate=0.1)
         return network.weight.detach(), steps
 
     with pytest.raises(KeyboardInterrupt):
@@ -140,6 +140,14 @@ def test_an_interrupted_fit_ends_where_an_unbroken_one_does(tmp_path, monkeypatc
     resumed, steps = fitted("broken.pt")
     assert steps == list(range(12, 20))
     assert torch.equal(resumed, fitted("whole.pt")[0])
+
+
+def test_a_muon_step_is_about_equally_long_in_every_direction():
+    torch.manual_seed(0)
+    gradient = torch.randn(16, 144) * torch.logspace(0, -1, 16)[:, None]
+    left, _, right = torch.linalg.svd(gradient, full_matrices=False)
+    lengths = (left.T @ muon.orthogonalised(gradient) @ right.T).diagonal()
+    assert 0.6 < lengths.min() < lengths.max() < 1.3
 
 
 def test_folds_keep_groups_whole_across_a_laboratorys_sets(data):
@@ -199,19 +207,18 @@ def test_one_command_makes_a_bundle_in_parts_and_only_from_its_own_data(cli, set
     # A few steps give networks that run, though they know nothing.
     grey = np.full((2, 80, 80, 3), 128, np.uint8)
     (out / "manifest.json").write_bytes((lung.folder / "manifest.json").read_bytes())
-    for name in ("crop", "field", "survey", "patch", "closer"):
-        rgb = grey[:, :72, :72] if name == "closer" else grey
-        made, shipped = Bundle.load(out).run(name, rgb), lung.run(name, rgb)
+    for name in ("crop", "field", "survey", "patch"):
+        made, shipped = Bundle.load(out).run(name, grey), lung.run(name, grey)
         assert [(a.shape, a.dtype) for a in made] == [(a.shape, a.dtype) for a in shipped]
         (out / f"{name}.onnx").write_bytes(lung.read(f"{name}.onnx"))
 
     assert "other data sets" in cli(*command, sets[0])[1]
+    assert "begins with 'other'" in cli(*command, "--only", "without-other")[1]
     assert "other --seed" in cli(*command, *sets, "--seed", 1)[1]
     assert "first: fold-1, fold-2, fold-3" in cli(*command, *sets, "--only", "classifiers")[1]
     for fold in range(4):
         (folder := out / "work" / f"fold-{fold}").mkdir(exist_ok=True)
-        for name in ("patch.onnx", "closer.onnx"):
-            (folder / name).write_bytes(lung.read(name))
+        (folder / "patch.onnx").write_bytes(lung.read("patch.onnx"))
     status, printed = cli(*command, *sets)
     assert status == 0
     assert printed.count("Making:") == 1

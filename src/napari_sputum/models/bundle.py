@@ -33,6 +33,8 @@ class Patch(BaseModel):
     """µm, in the middle of the patch."""
     stretch: float = Field(ge=0)
     """How quickly its pixels move apart toward the rim."""
+    views: int = Field(default=4, ge=1, le=4)
+    """From how many sides a doubtful cell is seen."""
     embedding_size: int = Field(gt=0)
     outputs: tuple[str, ...]
     """`LOG_ODDS`, or the names of cell types, whose softmax logits it then gives."""

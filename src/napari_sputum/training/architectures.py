@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 Weights = dict[str, Tensor]
+POOLED = 512
 
 
 def _convolution(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
@@ -71,15 +72,15 @@ class Context(nn.Module):
 class UNet(nn.Module):
     """Logits at the input's size, whose sides are multiples of 16."""
 
-    def __init__(self, outputs: int, pretrained: Weights, finest: int = 16) -> None:
+    def __init__(self, outputs: int, pretrained: Weights) -> None:
         super().__init__()
         self.encoder = Encoder((64, 128), pretrained)
         self.context = Context(128, 128, (1, 2, 1))
-        steps = [(128, 128, 80), (80, 64, 48), (48, 64, finest)]
+        steps = [(128, 128, 80), (80, 64, 48), (48, 64, 16)]
         self.narrow = nn.ModuleList(nn.Conv2d(deep, width, 1) for deep, _, width in steps)
         self.skip = nn.ModuleList(nn.Conv2d(side, width, 1, bias=False) for _, side, width in steps)
         self.blend = nn.ModuleList(_convolution(width, width) for _, _, width in steps)
-        self.head = nn.Conv2d(finest, outputs, 3, padding=1)
+        self.head = nn.Conv2d(16, outputs, 3, padding=1)
 
     def forward(self, rgb: Tensor) -> Tensor:
         maps = self.encoder(rgb)
@@ -111,10 +112,14 @@ class PatchNet(nn.Module):
     def __init__(self, size: int, types: int, pretrained: Weights) -> None:
         super().__init__()
         self.encoder = Encoder((64, 128, 256), pretrained)
-        self.embed = nn.Sequential(nn.Dropout(0.2), nn.Linear(512, size), nn.BatchNorm1d(size))
+        self.embed = nn.Sequential(nn.Dropout(0.2), nn.Linear(POOLED, size), nn.BatchNorm1d(size))
         self.head = nn.Linear(size, types)
 
-    def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
+    def pooled(self, rgb: Tensor) -> Tensor:
+        """`POOLED` numbers: of the whole patch, and of its middle."""
         x = self.encoder(rgb)[-1]
-        embedding = self.embed(torch.cat([x.mean((2, 3)), x[:, :, 1:-1, 1:-1].mean((2, 3))], 1))
-        return embedding.float(), self.head(embedding).float()
+        return torch.cat([x.mean((2, 3)), x[:, :, 1:-1, 1:-1].mean((2, 3))], 1)
+
+    def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
+        embedding = self.embed(self.pooled(rgb))
+        return embedding, self.head(embedding)

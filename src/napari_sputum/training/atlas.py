@@ -15,6 +15,8 @@ from napari_sputum.core.parallel import in_parallel
 from napari_sputum.training.material import Example, resized
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+HAS_QUICK_BFLOAT16 = DEVICE.type == "cuda" or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+"""Without the hardware for it, bfloat16 is ten times slower than float32."""
 STRAY_LIGHT = 10
 """Added to levels before the logarithm, so that black has a finite density."""
 GUTTER = 2
@@ -87,7 +89,7 @@ class Atlas:
         centre: Array,
         axes: Array,
         grid: Tensor,
-        beyond: Literal["glass", "edge", "mirror"] = "glass",
+        beyond: Literal["glass", "mirror"] = "glass",
     ) -> Tensor:
         """Planes (C, N, rows, columns) of the examples `index`, at `centre + grid @ axes` µm.
 

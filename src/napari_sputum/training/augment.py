@@ -44,6 +44,13 @@ def restained(density: Tensor, strength: Tensor | float = 1.0) -> Tensor:
     return light(density + cast * amount) * (1 - haze) + haze * GLASS / 255
 
 
+def tinted(rgb: Tensor) -> Tensor:
+    """With a slightly other stain: a cheap change, for pictures that are seen many times."""
+    count = len(rgb)
+    strength = (uniform(count, -0.12, 0.12) + uniform(count, -0.06, 0.06, 3)).exp()
+    return (rgb.clamp(min=0.004) * (255 / GLASS)).pow(strength).mul(GLASS / 255).clamp(max=1)
+
+
 def photographed(rgb: Tensor, softest: float) -> Tensor:
     """With a camera's blur of up to `softest` pixels, or its sharpening, and its noise."""
     count = len(rgb)

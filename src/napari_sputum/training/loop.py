@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_sputum.core.atomic import replacing
-from napari_sputum.training.atlas import DEVICE
+from napari_sputum.training.atlas import DEVICE, HAS_QUICK_BFLOAT16
+from napari_sputum.training.muon import Muon
 
 CHECKPOINT_SECONDS = 60
 WARM_UP = 0.06
@@ -37,9 +38,7 @@ class Run(NamedTuple):
 
 
 def predict(network: Callable[[Tensor], Output], rgb: Tensor) -> Output:
-    """In bfloat16 where the hardware has it; without, that is ten times slower than float32."""
-    is_quick = DEVICE.type == "cuda" or torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    with torch.autocast(DEVICE.type, torch.bfloat16, enabled=is_quick):
+    with torch.autocast(DEVICE.type, torch.bfloat16, enabled=HAS_QUICK_BFLOAT16):
         return network(rgb.contiguous(memory_format=torch.channels_last))
 
 
@@ -50,36 +49,57 @@ def fit(
     steps: int,
     rate: float,
     decay: float = 0.05,
+    muon_rate: float = 0.0,
 ) -> None:
-    """AdamW with one warm-up and cool-down. `loss` runs the network on the batch of a step."""
+    """AdamW with one warm-up and cool-down. `loss` runs the network on the batch of a step.
+
+    With a `muon_rate`, Muon takes the 3 × 3 convolutions, which then need far fewer steps.
+    Batch normalisation must follow each of them.
+    """
     network.to(DEVICE, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=decay, fused=True)
+    optimisers = _optimisers(network, rate, decay, muon_rate)
     steps, done = run.scaled(steps), 0
     if run.checkpoint.exists():
         saved = torch.load(run.checkpoint, DEVICE, weights_only=True)
         network.load_state_dict(saved["network"])
-        optimiser.load_state_dict(saved["optimiser"])
+        for name, optimiser in optimisers.items():
+            optimiser.load_state_dict(saved[name])
         done = saved["step"]
     saved_at, recent = time.monotonic(), []
     for step in range(done, steps):
         share = (step + 0.5) / steps
         pace = min(share / WARM_UP, 1) * (1 + math.cos(math.pi * share)) / 2
-        optimiser.param_groups[0]["lr"] = rate * pace
         torch.manual_seed(run.seed * 1_000_003 + step)
         error = loss(step)
-        optimiser.zero_grad()
+        network.zero_grad()
         error.backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(network.parameters(), 3.0)
-        optimiser.step()
+        for optimiser in optimisers.values():
+            optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * pace
+            optimiser.step()
         recent.append(error.detach())
         if step + 1 == steps or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
-            state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
+            state = {name: part.state_dict() for name, part in optimisers.items()}
             with replacing(run.checkpoint) as scratch, scratch.open("wb") as file:
-                torch.save(state | {"step": step + 1}, file)
+                torch.save(state | {"network": network.state_dict(), "step": step + 1}, file)
             mean = torch.stack(recent).mean().item()
             print(f"  {run.checkpoint.stem}: {step + 1} of {steps}, loss {mean:.4f}", flush=True)
             saved_at, recent = time.monotonic(), []
     network.eval()
+
+
+def _optimisers(
+    network: nn.Module, rate: float, decay: float, muon_rate: float
+) -> dict[str, torch.optim.Optimizer]:
+    learning = [weight for weight in network.parameters() if weight.requires_grad]
+    if not muon_rate:
+        return {"adam": torch.optim.AdamW(learning, rate, weight_decay=decay, fused=True)}
+    convolutions = [weight for weight in learning if weight.shape[2:] == (3, 3)]
+    others = [weight for weight in learning if weight.shape[2:] != (3, 3)]
+    return {
+        "adam": torch.optim.AdamW(others, rate, weight_decay=decay, fused=True),
+        "muon": Muon(convolutions, muon_rate),
+    }
 
 
 def mean_where(values: Tensor, known: Tensor) -> Tensor:

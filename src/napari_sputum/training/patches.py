@@ -21,10 +21,10 @@ from napari_sputum.training.material import Example
 from napari_sputum.training.scenes import Painter
 from napari_sputum.training.smears import Smears
 
-PATCH = Patch(side=72, pixel_size=0.3, stretch=6.5e-4, embedding_size=48, outputs=TYPES)
+PATCH = Patch(side=72, pixel_size=0.3, stretch=6.5e-4, views=2, embedding_size=48, outputs=TYPES)
 VARIETY = 0.6
 """Size and darkness are true signs, and more variety than this hides them."""
-ALONE, GROUPED, REAL = 0.5, 0.17, 0.33
+ALONE, GROUPED, REAL = 0.4, 0.18, 0.42
 """The shares of a batch: a cut-out among strays, a cut-out in a group, and real pictures."""
 CUTOUT_SHARES = {
     "tumour": 29, "high grade": 5.5, "low grade": 1.5, "atypical": 0.2, "squamous": 4.5,
@@ -36,13 +36,13 @@ FIELD_SHARES = {
     "tumour": 10, "high grade": 15, "low grade": 9, "atypical": 5, "epithelial": 20,
     "cervical squamous": 4, "benign": 10, "squamous": 3, "bronchial": 5, "macrophage": 5,
     "neutrophil": 2, "lymphocyte": 1, "artefact": 1, "leukocyte": 12, "unmarked negative": 14,
-    "lavage negative": 3, "likely benign": 5, "red cell": 1,
+    "lavage negative": 3, "likely benign": 5, "red cell": 1, "unknown": 8,
 }  # fmt: skip
 CROP_SHARES = {
     "high grade": 30, "low grade": 16, "cervical squamous": 30, "columnar": 12, "tumour": 5,
     "benign": 2, "macrophage": 2, "bronchial": 2, "neutrophil": 1,
 }  # fmt: skip
-CROPS = 0.27
+CROPS = 0.29
 """The share of the real pictures that are single-cell crops."""
 
 

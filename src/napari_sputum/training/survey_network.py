@@ -19,18 +19,21 @@ from napari_sputum.training.atlas import DEVICE, Atlas, on_device, square_grid, 
 from napari_sputum.training.augment import blurred, photographed, restained, uniform
 from napari_sputum.training.backgrounds import Backgrounds
 from napari_sputum.training.field_network import mixed_layout
+from napari_sputum.training.labels import NAMES
 from napari_sputum.training.layouts import Layout
 from napari_sputum.training.loop import Run, fit, known_entropy, mean_where, predict
 from napari_sputum.training.material import Example
 from napari_sputum.training.onnx_files import export
 from napari_sputum.training.scenes import Painter
 
-SIDE, STEPS, BATCH = 112, 1500, 28
+SIDE, STEPS, BATCH = 112, 1800, 28
 SHARES = {"field": 0.48, "crop": 0.05, "photograph": 0.15, "composed": 0.32}
 PIXEL_SIZES = (0.4, 0.8, 1.6)
 OCTAVES = 1.7
 """Views are up to this many doublings larger or smaller than they should be."""
 MOST_BLUR = 3.2
+TUMOUR_SIZES = (0.12, 0.22)
+"""The mean and spread of the logarithm of a scene's tumour cells' enlargement."""
 ALONE = {"tumour": 10, "high grade": 4, "macrophage": 4, "bronchial": 2, "neutrophil": 1}
 
 
@@ -76,7 +79,12 @@ class Surveys:
             np.where(is_pure.reshape(-1, *[1] * (one.ndim - 1)), one, other)
             for one, other in zip(pure, mixed, strict=True)
         )
-        return cutouts.together(Layout(*chosen))
+        layout = Layout(*chosen)
+        # Tumours come in every size, so the scale must be read from the normal cells among them.
+        tumour_size = np.exp(random.normal(*TUMOUR_SIZES, (count, 1)))
+        is_tumour = cutouts.labels[layout.cutout] == NAMES.index("tumour")
+        size = layout.size * np.where(is_tumour, tumour_size, 1)
+        return cutouts.together(layout._replace(size=size))
 
     def batch(self, random: np.random.Generator, size: int) -> Views:
         composed = max(1, round(size * SHARES["composed"]))
@@ -139,5 +147,5 @@ def train(examples: Sequence[Example], pretrained: Weights, run: Run, path: Path
         views = surveys.batch(run.random(step), run.scaled(BATCH))
         return _loss(predict(network, views.rgb), views)
 
-    fit(network, loss, run, STEPS, 1.5e-3)
+    fit(network, loss, run, STEPS, 1.5e-3, muon_rate=0.012)
     export(network, path, ["answers"])

@@ -11,7 +11,7 @@ import numpy as np
 from napari_sputum.core.atomic import replacing, write_text
 from napari_sputum.core.errors import InputError, reading
 from napari_sputum.models.bundle import FIRST_BUNDLE, INSTALLED, Bundle, Manifest
-from napari_sputum.training import closer_network, field_network, patch_network, survey_network
+from napari_sputum.training import field_network, patch_bank, patch_network, survey_network
 from napari_sputum.training.labels import TYPES
 from napari_sputum.training.loop import Run
 from napari_sputum.training.material import (
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 NETWORKS = {"field": field_network, "survey": survey_network}
 FOLD_NAMES = [f"fold-{number}" for number in range(FOLDS)]
-PARTS = ["material", "features", "crop", *NETWORKS, "patch", *FOLD_NAMES, "classifiers"]
+PARTS = ["material", "patches", "crop", *NETWORKS, "patch", *FOLD_NAMES, "classifiers"]
 WITHOUT = "without-"
 """Followed by a laboratory's name: a further part, the patch network that never saw it."""
 
@@ -56,21 +56,26 @@ class Workshop:
             raise InputError(f"There is no part '{unknown[0]}'; choose from {', '.join(PARTS)}.")
         self._check_folder()
         further = [part for part in parts if part not in PARTS]
+        for name in (part.removeprefix(WITHOUT) for part in further):
+            self._make("material")
+            if not name or name not in {laboratory_of(one.source) for one in self._material}:
+                raise InputError(f"No data set's name begins with '{name}'.")
         for part in [*PARTS[:-1], *further, PARTS[-1]]:
             if part in parts:
                 self._make(part)
 
     def _make(self, part: str) -> None:
         path, run = self._product(part), Run(self.work / f"{part}.pt", self.seed, self.effort)
-        if path.exists():
+        # The classifiers follow whichever networks are there, and those may have changed.
+        if path.exists() and not (part == "classifiers" and self._has_networks_newer_than(path)):
             return
         if part != "material":
             self._make("material")
         print(f"Making: {part}", flush=True)
         if part == "material":
             self._gather()
-        elif part == "features":
-            closer_network.compute_features(self._material, pretrained(DINO, self.work), run, path)
+        elif part == "patches":
+            patch_bank.make_bank(self._material, pretrained(DINO, self.work), run, self.work)
         elif part == "crop":  # it outlines lung cells as well as it does cervical ones
             with replacing(path) as scratch:
                 scratch.write_bytes(Bundle.named(FIRST_BUNDLE).read(path.name))
@@ -81,15 +86,17 @@ class Workshop:
         else:
             self._train_on_patches(part, run)
 
+    def _has_networks_newer_than(self, path: Path) -> bool:
+        return any(one.stat().st_mtime > path.stat().st_mtime for one in self.out.rglob("*.onnx"))
+
     def _product(self, part: str) -> Path:
         """The file that a part writes last."""
-        products = {name: self.out / f"{name}.onnx" for name in ("crop", *NETWORKS)} | {
+        products = {name: self.out / f"{name}.onnx" for name in ("crop", *NETWORKS, "patch")} | {
             "material": self.work / "material.zip",
-            "features": self.work / "features.npz",
-            "patch": self.out / "closer.onnx",
+            "patches": patch_bank.fold_path(self.work, FOLDS - 1),
             "classifiers": self.work / "validation.txt",
         }
-        return products.get(part, self.work / part / "closer.onnx")
+        return products.get(part, self.work / part / "patch.onnx")
 
     @cached_property
     def _images(self) -> "list[LabelledImage]":
@@ -144,23 +151,18 @@ class Workshop:
         save_material(examples, self._product("material"))
 
     def _train_on_patches(self, part: str, run: Run) -> None:
-        """The patch network and the closer one, without what the part's name leaves out."""
-
-        def wanted(fold: int, source: str) -> bool:
-            return part not in (f"fold-{fold}", WITHOUT + laboratory_of(source))
-
-        examples = [one for one in self._material if wanted(one.fold, one.source)]
-        if part.startswith(WITHOUT) and len(examples) == len(self._material):
-            raise InputError(f"No data set's name begins with '{part.removeprefix(WITHOUT)}'.")
-        closer = self._product(part)
-        if not (path := closer.with_name("patch.onnx")).exists():
-            steps = patch_network.STEPS if part == "patch" else patch_network.HELD_OUT_STEPS
-            patch_network.train(examples, pretrained(RESNET, self.work), run, path, steps)
-        self._make("features")
-        run = run._replace(checkpoint=self.work / f"{part}-closer.pt")
-        closer_network.train(
-            self._product("features"), wanted, pretrained(DINO, self.work), run, closer
-        )
+        """Without what the part's name leaves out."""
+        self._make("patches")
+        bank = patch_bank.load_bank(self.work)
+        laboratories = np.array([*map(laboratory_of, bank.sources)])
+        left_out = np.zeros(len(bank.labels), bool)
+        if part in FOLD_NAMES:
+            left_out = bank.folds == FOLD_NAMES.index(part)
+        elif part.startswith(WITHOUT):
+            left_out = laboratories == part.removeprefix(WITHOUT)
+        steps = patch_network.STEPS if part == "patch" else patch_network.HELD_OUT_STEPS
+        weights, path = pretrained(RESNET, self.work), self._product(part)
+        patch_network.train(bank, np.flatnonzero(~left_out), weights, run, path, steps)
 
     def _bundle(self, folder: Path, settings: dict[str, Any]) -> Bundle:
         names = ", ".join(dict.fromkeys(image.source for image in self._images))
@@ -192,7 +194,7 @@ class Workshop:
             [self._bundle(self.work / name, {}) for name in FOLD_NAMES],
             {
                 path.parent.name.removeprefix(WITHOUT): self._bundle(path.parent, {})
-                for path in self.work.glob(f"{WITHOUT}*/closer.onnx")
+                for path in self.work.glob(f"{WITHOUT}*/patch.onnx")
             },
         )
         first = [view for view in without_fold if view.image.source == self._images[0].source]

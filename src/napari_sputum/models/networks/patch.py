@@ -1,7 +1,6 @@
 """The patch network: an embedding of each cell, from the pixels around its nucleus."""
 
 import numpy as np
-from scipy.special import expit
 
 from napari_sputum.core.arrays import Array
 from napari_sputum.core.field import GLASS, Field, Resampled
@@ -12,9 +11,7 @@ from napari_sputum.models.cell_types import learned_odds
 
 BATCH = 32
 SURE = 3.0
-"""With no closer network, cells whose log-odds are nearer 0 are seen from three more sides."""
-DOUBTFUL = (0.05, 0.97)
-"""Cells whose probability of tumour lies between these get the closer network's opinion too."""
+"""Cells whose log-odds are nearer 0 are seen from further sides."""
 
 
 def fovea(patch: Patch) -> Array:
@@ -74,28 +71,19 @@ def embed_resampled(
     patch = bundle.manifest.patch
     centres, offsets, size = grid.locate(centres), fovea(patch), patch.embedding_size
 
-    def look(at: Array, turns: int, network: str = "patch") -> Array:
+    def look(at: Array, turns: int) -> Array:
         turned = np.ascontiguousarray(np.rot90(offsets, turns)[:: 1 - turns % 2 * 2])
-        return np.hstack(bundle.run(network, sample(grid.rgb, at, turned)))
+        return np.hstack(bundle.run("patch", sample(grid.rgb, at, turned)))
 
     answers = np.empty((len(centres), size + len(patch.outputs)), np.float32)
     for start in range(0, len(centres), BATCH):
         progress(start / len(centres) / 2)
         answers[start : start + BATCH] = look(centres[start : start + BATCH], 0)
     atypia, debris = learned_odds(answers[:, size:], patch).T
-    if bundle.has("closer"):
-        tumour = expit(atypia) * expit(-debris)
-        doubtful = np.flatnonzero((tumour > DOUBTFUL[0]) & (tumour < DOUBTFUL[1]))
-    else:
-        doubtful = np.flatnonzero(
-            (debris < SURE) & ((np.abs(atypia) < SURE) | (debris > -SURE / 3))
-        )
+    doubtful = np.flatnonzero((debris < SURE) & ((np.abs(atypia) < SURE) | (debris > -SURE / 3)))
     for start in range(0, len(doubtful), BATCH):
         progress(0.5 + start / len(doubtful) / 2)
         some = doubtful[start : start + BATCH]
-        if bundle.has("closer"):
-            answers[some] = (answers[some] + look(centres[some], 1)) / 2
-            answers[some, size:] = (answers[some, size:] + look(centres[some], 2, "closer")) / 2
-        else:
-            answers[some] = (answers[some] + sum(look(centres[some], n) for n in (1, 2, 3))) / 4
+        further = sum(look(centres[some], turns) for turns in range(1, patch.views))
+        answers[some] = (answers[some] + further) / patch.views
     return answers[:, :size], answers[:, size:]
