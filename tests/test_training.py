@@ -1,5 +1,6 @@
 """Making a bundle: the scenes that it learns from, resuming, and the command."""
 
+import dataclasses
 import json
 
 import numpy as np
@@ -148,6 +149,14 @@ def test_a_muon_step_is_about_equally_long_in_every_direction():
     left, _, right = torch.linalg.svd(gradient, full_matrices=False)
     lengths = (left.T @ muon.orthogonalised(gradient) @ right.T).diagonal()
     assert 0.6 < lengths.min() < lengths.max() < 1.3
+
+
+def test_cells_that_a_project_leaves_unmarked_are_unknown(dataset):
+    whole = read_dataset(dataset, "train")[0]
+    image = dataclasses.replace(whole, marks=whole.marks[:3], pixels=list, complete=False)
+    points = gathering.gather([image], Bundle.named("cervical"))[0].points
+    assert len(points) > 10
+    assert {point.label for point in points[3:]} <= {"unknown", "red cell"}
 
 
 def test_folds_keep_groups_whole_across_a_laboratorys_sets(data):

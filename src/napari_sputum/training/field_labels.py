@@ -84,10 +84,14 @@ def label_field(
     marks: Array,
     labels: list[str],
     unmarked: str,
+    complete: bool,
     masks: list[PixelTruth],
     bundle: Bundle,
 ) -> Example:
-    """`marks` are positions with their `labels`; other cells get the label `unmarked`."""
+    """`marks` are positions with their `labels`; other cells get the label `unmarked`.
+
+    Only if the marks are `complete` may a small, unmarked nucleus be taken for a leukocyte's.
+    """
     size, stain = field.pixel_size, density(field.balanced)
     settings = Settings.for_bundle(bundle).changed({"segmentation.centre_threshold": 0.15})
     stages, model = Stages(field), Model(bundle=bundle)
@@ -118,7 +122,7 @@ def label_field(
         if radius < 4 and _is_red_cell(stain[box.slices], region):
             points.append(Point(*middle, 0.0, "red cell"))
             continue
-        is_leukocyte = knows_types and debris[row] > 2.5 and radius < 4.5
+        is_leukocyte = complete and knows_types and debris[row] > 2.5 and radius < 4.5
         if knows_types and sureness[row] > SURE_CENTRE and not lobed[row]:
             nucleus[box.slices][region] = YES
         else:

@@ -16,7 +16,8 @@ ITERATIONS = 4
 def orthogonalised(matrix: Tensor) -> Tensor:
     """With all singular values near 1."""
     linear, cubic, quintic = NEWTON_SCHULZ
-    x = (matrix / (matrix.norm() + 1e-7)).to(torch.bfloat16 if HAS_QUICK_BFLOAT16 else matrix.dtype)
+    x: Tensor = matrix / (matrix.norm() + 1e-7)
+    x = x.to(torch.bfloat16 if HAS_QUICK_BFLOAT16 else matrix.dtype)
     for _ in range(ITERATIONS):
         square = x @ x.T
         factor = torch.addmm(square, square, square, beta=cubic, alpha=quintic)
@@ -41,5 +42,7 @@ class Muon(torch.optim.Optimizer):
                 momentum.lerp_(weight.grad, 1 - MOMENTUM)
                 change = orthogonalised(weight.grad.lerp(momentum, MOMENTUM).flatten(1))
                 size = weight.norm()
-                weight -= change.view(weight.shape) * (group["lr"] * size / math.sqrt(min(change.shape)))
+                weight -= change.view(weight.shape) * (
+                    group["lr"] * size / math.sqrt(min(change.shape))
+                )
                 weight *= size / weight.norm()
