@@ -16,6 +16,14 @@ from napari_sputum.models import quality
 from napari_sputum.models.bundle import Bundle
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Two windows on one display would take the keyboard from each other."""
+    for item in items:
+        group = "window" if item.path.parent.name == "gui" else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(autouse=True)
 def _own_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("NAPARI_SPUTUM_HOME", str(tmp_path_factory.mktemp("home")))

@@ -84,13 +84,14 @@ def label_field(
     marks: Array,
     labels: list[str],
     unmarked: str,
-    complete: bool,
+    is_described: bool,
     masks: list[PixelTruth],
     bundle: Bundle,
 ) -> Example:
     """`marks` are positions with their `labels`; other cells get the label `unmarked`.
 
-    Only if the marks are `complete` may a small, unmarked nucleus be taken for a leukocyte's.
+    A small, unmarked nucleus may be taken for a leukocyte's only if the field `is_described`:
+    if people have marked all its abnormal cells, or named the class of its cells.
     """
     size, stain = field.pixel_size, density(field.balanced)
     settings = Settings.for_bundle(bundle).changed({"segmentation.centre_threshold": 0.15})
@@ -122,7 +123,7 @@ def label_field(
         if radius < 4 and _is_red_cell(stain[box.slices], region):
             points.append(Point(*middle, 0.0, "red cell"))
             continue
-        is_leukocyte = complete and knows_types and debris[row] > 2.5 and radius < 4.5
+        is_leukocyte = is_described and knows_types and debris[row] > 2.5 and radius < 4.5
         if knows_types and sureness[row] > SURE_CENTRE and not lobed[row]:
             nucleus[box.slices][region] = YES
         else:

@@ -100,7 +100,8 @@ def _from_field(image: LabelledImage, found: list[Point], labeller: Bundle) -> E
     if is_clear or label_of(image.kind) == "cervical squamous":
         unmarked = "unmarked negative"
     labels += [point.label for point in found]
-    return label_field(field, marks, labels, unmarked, image.complete, image.pixels(), labeller)
+    is_described = image.complete or bool(image.kind)
+    return label_field(field, marks, labels, unmarked, is_described, image.pixels(), labeller)
 
 
 def _from_crop(image: LabelledImage, white: Colour, labeller: Bundle) -> list[Example]:
