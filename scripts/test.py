@@ -17,7 +17,7 @@ run(PYTHON.with_name("lint-imports"), "--no-cache")
 display = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1366x768x24"]
 display = display if shutil.which("xvfb-run") else []
 run(*display, PYTHON.with_name("npe2"), "validate", "--imports", "src/napari_sputum/napari.yaml")
-# One process drives the window while another runs the rest.
-os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# One process drives the window while another runs the rest, each on one core.
+os.environ |= {f"{name}_THREADS": "1" for name in ("OMP_NUM", "OPENBLAS_NUM", "NAPARI_SPUTUM")}
 side_by_side = ["--numprocesses=2", "--dist=loadgroup"]
 run(*display, PYTHON, "-m", "pytest", *side_by_side, *sys.argv[1:])

@@ -5,12 +5,14 @@ import shutil
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import tifffile
 import zarr
 from PIL import Image
 from studies import judge, labels, refuse_writing, specimen, swap, window, write_image, write_study
 
+import napari_sputum as sputum
 from napari_sputum import InputError
 from napari_sputum.batch.jobs import jobs_for
 from napari_sputum.core import picture
@@ -138,7 +140,7 @@ def test_a_comment_in_a_jpeg_or_labels_in_a_zarr_change_nothing(tmp_path):
 
 
 def test_a_replaced_image_is_named_and_its_work_waits_or_is_reattached(study):
-    write_image(study / "p1/0.png", 50)
+    Image.open(study / "p1/0.png").point(lambda level: level - level % 4).save(study / "p1/0.png")
     write_image(study / "p1/small.png", 51, (32, 32))
     editor = window(study)
     project, (missing,) = editor.project, editor.project.catalogue.missing
@@ -147,6 +149,9 @@ def test_a_replaced_image_is_named_and_its_work_waits_or_is_reattached(study):
     judge(editor, "p1/0.png", 20, 20)
     with pytest.raises(InputError, match="would not fit"):
         editor.reattach(missing, "p1/small.png")
+    with pytest.raises(InputError, match="another picture"):
+        editor.reattach(missing, "p2/1.png")
+    assert likely_file(project.catalogue, missing) == "p1/0.png"  # not the other patient's copy
     editor.reattach(missing, likely_file(project.catalogue, missing))
     editor.undo()
     assert (list(project.catalogue.missing), len(labels(project, "p1/0.png"))) == ([missing], 1)
@@ -155,6 +160,14 @@ def test_a_replaced_image_is_named_and_its_work_waits_or_is_reattached(study):
     editor.close()
     assert facts(study, "p1/0.png") == ("p1", "malignant", 0.3, ["benign", "debris"])
     assert not Project(study).catalogue.missing
+
+
+def test_a_malignant_verdict_counts_while_its_image_is_missing(study, tmp_path):
+    (study / "p1/0.png").unlink()
+    sputum.analyze_files(study, tmp_path / "out", 0.3, workers=0)
+    table = pd.read_csv(tmp_path / "out" / "specimens.csv", index_col="specimen")
+    assert table.loc["p1", ["priority", "adequacy"]].tolist() == [1, "incomplete"]
+    assert table.priority["p2"] < 1
 
 
 def test_an_edit_stays_with_the_image_that_was_opened(study):

@@ -145,20 +145,28 @@ def test_the_bundled_model_knows_its_training_images_and_no_test_image(data):
 
 
 @pytest.mark.parametrize("name", ["herlev", "cric", "bttfa"])
-def test_evaluate_agrees_with_the_independent_scorer(data, name):
+def test_evaluate_agrees_with_the_independent_scorer(data, name, tmp_path):
     if not (scorer := data.parent / "score.py").exists():
         pytest.skip("there is no score.py beside the data")
-    command = [sys.executable, scorer, name, "--command", f"'{sys.executable}' -m napari_sputum"]
+    # A part of the set is enough to compare two ways of scoring.
+    (part := tmp_path / name).mkdir()
+    for path in (data / name).iterdir():
+        if path.name not in ("labels.csv", "points.csv"):
+            (part / path.name).symlink_to(path)
+            continue
+        table = pd.read_csv(path)
+        names = table.image[table.split == "test"].unique()
+        table[table.image.isin(names[:: 1 if name == "bttfa" else 4])].to_csv(
+            part / path.name, index=False
+        )
+    command = [sys.executable, scorer, name, "--data", tmp_path]
+    command += ["--command", f"'{sys.executable}' -m napari_sputum"]
     printed = subprocess.run(command, capture_output=True, text=True, check=False).stdout
     theirs = {
         figure: float(value)
         for figure, value in re.findall(r"^(\w+) +([\d.]+) +floor", printed, re.M)
     }
-    ours = (
-        sputum.evaluate(data / name, experiments=["screening"])[0][0]
-        .table.set_index("figure")
-        .value
-    )
+    ours = sputum.evaluate(part, experiments=["screening"])[0][0].table.set_index("figure").value
     assert len(theirs) >= 2
     assert ours[list(theirs)].to_dict() == pytest.approx(theirs, abs=0.002)
 

@@ -168,7 +168,7 @@ def test_a_scan_is_not_read_whole_and_keeps_an_island_in_its_unscanned_part(dim)
         shape, dtype = (560 * 40, 720 * 40, 3), np.dtype(np.uint8)
 
         def __getitem__(self, key):
-            assert key[:2] == box.slices
+            assert [(part.start, part.stop) for part in key[:2]] == [box[::2], box[1::2]]
             return framed(dim, 0)
 
     box = Box.of(dim.shape, 4000, 25_000)

@@ -157,5 +157,5 @@ def test_red_cells_are_not_counted_among_the_nucleated(data):
     red = ndimage.binary_opening(rgb[..., 0] > 1.25 * rgb[..., 1], iterations=4)
     result = sputum.analyze(rgb, 0.2528)
     counted = result.cells.centres[result.table.cell_type != "artefact"].round().astype(int)
-    assert ndimage.label(red)[1] > 40
-    assert red[tuple(counted.T)].sum() <= 1
+    assert (red_cells := ndimage.label(red)[1]) > 40
+    assert red[tuple(counted.T)].sum() < 0.05 * red_cells

@@ -183,7 +183,8 @@ def test_verdicts_override_the_priority(smear):
         ({"step": 20, "tumour": 6}, []),
         ({"step": 10, "neutrophil": 20}, []),
         ({"step": 10, "lymphocyte": 20}, []),
-        ({"step": 10, "macrophage": 20}, []),
+        ({"step": 10, "macrophage": 20, "columns": {"nc_ratio": 0.4}}, []),
+        ({"step": 10, "macrophage": 20, "columns": {"nc_ratio": 0.9}}, [20]),
         ({"step": 10, "tumour": 4, "columns": {"family": 1}}, []),
         ({"step": 10, "tumour": 4, "columns": {"shared_border": 0.0}}, []),
         ({"step": 10, "squamous": 9, "columns": {"cell_area_um2": 900.0}}, []),
@@ -195,6 +196,11 @@ def test_only_cohesive_cells_are_a_group(smear, cells, sizes):
     result = smear(**cells)
     assert result.clusters.nuclei.tolist() == sizes
     assert result.table.cluster_id.count() == sum(sizes)
+
+
+def test_a_sheet_that_is_typed_as_macrophages_makes_nothing_adequate(smear):
+    sheet = smear(step=10, macrophage=20, columns={"nc_ratio": 0.9})
+    assert sputum.summarize_specimen([sheet]).adequacy == "inadequate"
 
 
 def test_a_group_is_measured(smear):

@@ -44,6 +44,7 @@ ModelName = Annotated[
 ]
 OutFolder = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
 
+MOST_CAUTIONS = 5
 MOST_SPECIMENS = 50
 SPECIMEN_COLUMNS = {
     "specimen": "Specimen",
@@ -148,13 +149,11 @@ def analyze(
     incomplete = failed | (images["not_written"] != "")
     for row in images[incomplete].itertuples():
         print(f"Failed: {row.image}: {row.message}", file=sys.stderr)
-    for message, count in (
-        images.loc[~incomplete & (images["message"] != ""), "message"]
-        .value_counts()
-        .head(5)
-        .items()
-    ):
+    cautions = images.loc[~incomplete & (images["message"] != ""), "message"].value_counts()
+    for message, count in cautions.head(MOST_CAUTIONS).items():
         print(f"Caution, {count} image(s): {message}", file=sys.stderr)
+    if len(cautions) > MOST_CAUTIONS:
+        print(f"{len(cautions) - MOST_CAUTIONS} more caution(s) in images.csv.", file=sys.stderr)
     # Otherwise the file would be an earlier run's.
     if (~failed & ~images["not_written"].str.contains("tables")).any():
         _print_specimens(out / "specimens.csv")

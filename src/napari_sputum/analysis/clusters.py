@@ -33,6 +33,8 @@ FARTHEST = 30.0
 """µm between their centres, which bounds the search."""
 LEAST_CROWDING = 0.15
 """The nuclei's share of a group's area. A pile of squames has less."""
+MOST_MACROPHAGE_NC_RATIO = 0.7
+"""A cell in a crowd that has less cytoplasm is likely epithelial, whatever its type."""
 AREAS = ("nucleus_area_um2", "cell_area_um2")
 
 
@@ -52,8 +54,10 @@ def find_clusters(cells: Cells, calls: Array, doubtful: Mask, pixel_size: float)
     group = _joined(cells, rows, pixel_size)
     families = np.unique(np.column_stack([group, table["family"].to_numpy()[rows]]), axis=0)
     # Macrophages crowd without cohering, but a few in a group may be mistyped tumour cells.
-    macrophages = np.bincount(group, (types[rows] == MACROPHAGE) & (calls[rows] != MALIGNANT))
-    kept = (np.bincount(families[:, 0]) >= FEWEST_CELLS) & (2 * macrophages <= np.bincount(group))
+    is_macrophage = (types == MACROPHAGE) & (calls != MALIGNANT)
+    is_macrophage &= table["nc_ratio"].to_numpy() < MOST_MACROPHAGE_NC_RATIO
+    kept = np.bincount(families[:, 0]) >= FEWEST_CELLS
+    kept &= 2 * np.bincount(group, is_macrophage[rows]) <= np.bincount(group)
     nuclei, whole = (np.bincount(group, table[name].to_numpy()[rows]) for name in AREAS)
     kept &= nuclei >= LEAST_CROWDING * whole
     ids[rows] = (np.cumsum(kept) * kept)[group]

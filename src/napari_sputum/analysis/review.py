@@ -37,7 +37,11 @@ def suspected(result: Result) -> Mask:
 
 
 def macrophage_certainty(result: Result) -> Array:
-    """The network's probability for each macrophage, or 1 if it has a class of that name."""
+    """The network's probability for each macrophage, or 1 if it has a class of that name.
+
+    Macrophages do not cohere, so the network's word counts for nothing inside a group.
+    """
     named = (result.verdicts == MACROPHAGE) | (result.arrays.get("class", "") == MACROPHAGE)
     probability = np.asarray(result.cells.table.get(type_column(MACROPHAGE), 0.0))
+    probability = np.where(result.cluster_ids > 0, 0.0, probability)
     return np.where(result.reviewed_types == MACROPHAGE, np.where(named, 1.0, probability), 0.0)

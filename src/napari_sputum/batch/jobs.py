@@ -46,6 +46,8 @@ class Outcome(NamedTuple):
     own_classes: Mapping[str, CountsAs] = {}
     specimen_size: int = 1
     """The images that its project knows of in its specimen, whether or not the run has them."""
+    verdicts: Mapping[str, int] = {}
+    """Its project's, by the call that they count as. They stand even if there is no result."""
 
 
 def _job(name: str, path: Path, project: Project | None) -> Job:
@@ -152,4 +154,5 @@ def outcome_of(job: Job, result: Result | None, message: str = "") -> Outcome:
     catalogue = project.catalogue
     specimen = catalogue.specimen_of(job.image)
     opinion, size = catalogue.opinion(specimen), len(catalogue.members.get(specimen, ()))
-    return Outcome(job.name, job.specimen, result, message, opinion, project.state.classes, size)
+    classes, verdicts = project.state.classes, project.verdict_counts(job.image)
+    return Outcome(job.name, job.specimen, result, message, opinion, classes, size, verdicts)

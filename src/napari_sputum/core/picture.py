@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from PIL import Image
 
 from napari_sputum.core.arrays import Array
 from napari_sputum.core.errors import InputError, reading
@@ -66,6 +67,12 @@ class Pyramid:
     @cached_property
     def _sample(self) -> Array:
         return sample_of(self.levels)
+
+    @cached_property
+    def sketch(self) -> bytes:
+        """The picture in 16 × 16 grey levels: enough to tell it from another, however saved."""
+        green = Image.fromarray(self.as_rgb(self._sample)[..., 1])
+        return green.resize((16, 16), Image.Resampling.BOX).tobytes()
 
     @cached_property
     def digest(self) -> str:

@@ -1,6 +1,6 @@
 """The table of specimens, for `specimens.csv` and the report."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 import pandas as pd
@@ -28,7 +28,11 @@ class SpecimenTable:
         self._settings = SpecimenSettings()
 
     def add(self, outcome: Outcome) -> None:
-        self._tallies[outcome.specimen] += Tally.of(outcome.result, outcome.own_classes)
+        self._tallies[outcome.specimen] += (
+            Tally.of(outcome.result, outcome.own_classes)
+            if outcome.result
+            else Tally(missing=1, verdicts=Counter(outcome.verdicts))
+        )
         self._opinions[outcome.specimen] = outcome.opinion
         self._sizes[outcome.specimen] = outcome.specimen_size
         if outcome.result:

@@ -18,7 +18,7 @@ from napari_sputum.core.annotations import (
     Verdict,
 )
 from napari_sputum.core.cells import Outline
-from napari_sputum.core.picture import ScaleSource
+from napari_sputum.core.picture import Picture, ScaleSource
 from napari_sputum.core.vocabulary import CountsAs
 from napari_sputum.project.journal import Kind
 
@@ -44,11 +44,18 @@ class Scale(NamedTuple):
 
 
 class Appearance(NamedTuple):
-    """What is left of an image when it is saved again without loss."""
+    """What is left of an image when it is saved again."""
 
     height: int
     width: int
     pixels: str
+    """Their hash, which survives saving without loss."""
+    sketch: str
+    """`Pyramid.sketch`, in hexadecimal."""
+
+    @classmethod
+    def of(cls, picture: Picture) -> "Appearance":
+        return cls(*picture.box.shape, picture.pyramid.digest, picture.pyramid.sketch.hex())
 
 
 class Tuning(Stored):

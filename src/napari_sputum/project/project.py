@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 import threading
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -276,7 +277,7 @@ class Project:
         image = self.id_of(picture)
         if picture.path and not self.catalogue.value(kinds.APPEARANCE, image):
             with reading(picture.name, "image"):
-                appearance = Appearance(*picture.box.shape, picture.pyramid.digest)
+                appearance = Appearance.of(picture)
             self.journal.note([Change(kinds.APPEARANCE, image, appearance)], "Found")
 
     def markings(self, image: str) -> Markings:
@@ -296,6 +297,11 @@ class Project:
     def annotations(self, image: str | Picture) -> Annotations:
         """All readers' work together. Of each cell's verdicts it has the last."""
         return self.markings(self.id_of(image)).annotations
+
+    def verdict_counts(self, image: str) -> Counter[str]:
+        """Of an image's id, by the call that they count as. They need no result, nor the file."""
+        verdicts, classes = self.markings(image).annotations.verdicts, self.state.classes
+        return Counter(classes.get(verdict.label, verdict.label) for verdict in verdicts)
 
     def _scale_of(self, picture: Picture) -> tuple[float | None, ScaleSource]:
         notes = self.annotations(picture)

@@ -14,7 +14,7 @@ from napari_sputum.project.result_store import method_key
 from napari_sputum.stages.model import Model
 from napari_sputum.stages.settings import Settings
 
-LAYOUT = 1
+LAYOUT = 2
 """Raised when `Tally.of` counts in another way."""
 MOST_FILES = 8
 """Of other thresholds and models, over the same cells. The oldest go first."""

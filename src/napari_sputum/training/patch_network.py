@@ -38,7 +38,7 @@ SETTINGS: dict[str, Any] = {
     "classification.borderline_from": 0.2,
     "classification.debris_threshold": 0.7,
 }
-"""The defaults that suit this network, chosen by cross-validation."""
+"""The defaults that suit this network."""
 STEPS, BATCH, RATE, MUON_RATE = 4000, 64, 1.5e-3, 0.008
 HELD_OUT_STEPS = 800
 """The networks of the cross-validation are many, and so train for less."""

@@ -3,7 +3,7 @@
 from typing import Any
 
 import napari
-from qtpy.QtWidgets import QInputDialog, QLabel
+from qtpy.QtWidgets import QInputDialog, QLabel, QMessageBox
 
 from napari_sputum.gui.panels.base import Panel
 from napari_sputum.gui.widgets.basics import choice, row, say, text
@@ -111,9 +111,16 @@ class ProjectPanel(Panel):
             names.index(likely) + 1 if likely else 0,
             False,
         )
-        if accepted and name:
-            self.session.act(lambda editor: editor.reattach(missing, name))
-            self.session.look_for_images()  # annotations of format 1 may have waited for it
+        if not (accepted and name):
+            return
+        was = project.catalogue.specimen_name(project.catalogue.specimen_of(missing))
+        if was != (now := project.specimen_of(name)):
+            question = f"The work is on {was}, but {name} is in {now}. Is that the same patient?"
+            if QMessageBox.question(self, "Reattach", question) != QMessageBox.StandardButton.Yes:
+                return
+        self.session.act(lambda editor: editor.reattach(missing, name))
+        self.session.look_for_images()  # annotations of format 1 may have waited for it
+        self.session.open_image(name, f"Reattached {name}, in {project.specimen_of(name)}.")
 
     def _forget(self) -> None:
         missing = self._missing[self.missing.currentIndex()]

@@ -115,7 +115,7 @@ class Session:
     def new_runner(self) -> Runner:
         """A runner of its own, for one kind of background work."""
         self.runners.append(runner := Runner(self._post))
-        runner.failed.connect(self.message.emit)
+        runner.failed.connect(self.message)  # given `emit`, psygnal would call it on trial
         return runner
 
     def start_job(

@@ -24,9 +24,12 @@ def _tallies(
     """First what is stored or in memory. The rest are missing until their cells have been read."""
     project, classes, waiting = now.project, now.project.state.classes, {}
 
+    def missing(image: str) -> Tally:
+        return Tally(missing=1, verdicts=project.verdict_counts(image))
+
     def counted(image: str, key: str, result: Result | None) -> Tally:
         if result is None or project.id_of(result.picture) != image:
-            return MISSING
+            return missing(image)
         store.put(image, key, tally := Tally.of(result, classes))
         return tally
 
@@ -36,8 +39,8 @@ def _tallies(
         try:
             tally = store.get(image, key) or counted(image, key, now.rescored(name))
         except InputError:
-            tally = MISSING
-        if tally is MISSING and key:
+            tally = missing(image)
+        if tally.missing and key:
             waiting[name] = image, key
         yield image, tally
     for name, result in now.recall_each(list(waiting), request.progress):
