@@ -2,6 +2,7 @@ import errno
 import os
 
 import pytest
+from PIL import Image
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QCloseEvent
 from qtpy.QtWidgets import QFileDialog, QInputDialog, QMessageBox
@@ -96,3 +97,23 @@ def test_two_windows_specimens_and_a_full_disk(user, study, monkeypatch, tmp_pat
         assert not guard.eventFilter(dock.window(), QCloseEvent())
     (rescued,) = tmp_path.glob("sputum-unsaved-*/journal/*")
     assert b'"malignant"' in rescued.read_bytes()
+
+
+def test_reattaching_asks_before_it_crosses_specimens(user, study, monkeypatch):
+    result, answers = user.open(study), QMessageBox.StandardButton
+    user.session.edit(edits.judge(result, user.session.notes, [0], "unsure"))
+    Image.open(study / "p1/a.png").save(study / "p2/a.jpg", quality=60)
+    (study / "p1/a.png").unlink()
+    user.tab("Project")
+    user.click(user.dock.project.look)
+    catalogue = user.session.workspace.require_editor().project.catalogue
+    for name, answer in (("p2/c.png", answers.Yes), ("p2/a.jpg", answers.No)):
+        monkeypatch.setattr(QInputDialog, "getItem", lambda *_, name=name: (name, True))
+        monkeypatch.setattr(QMessageBox, "question", lambda *_, answer=answer: answer)
+        user.click(user.dock.project.reattach)
+        assert len(catalogue.missing) == 1
+    assert any("another picture" in message for message in user.heard)
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: answers.Yes)
+    user.click(user.dock.project.reattach)
+    assert (user.session.picture.name, len(user.session.notes.verdicts)) == ("p2/a.jpg", 1)
+    assert not catalogue.missing
